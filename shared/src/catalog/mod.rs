@@ -1,0 +1,158 @@
+//! The catalog: which indexes a table has, and what state each is in.
+
+mod rows;
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use tokio::sync::Mutex;
+
+pub use self::rows::{Blueprint, Cause, Generation, Lineage, Phase, Settings, Source, Stale, State};
+use crate::{
+    Index, IndexId,
+    api::Fault,
+    clock::Deadline,
+    control::{Control, Stored},
+    definition::{DEFAULT_SETTLE, SHORTEST_SETTLE},
+    key::SK,
+};
+
+/// The partition of [`Settings`] and [`Blueprint`]s. Processors may only read it.
+pub const DEFINITIONS: &str = "definition";
+/// The partition of [`Source`] and [`Lineage`]s.
+pub const INDEXES: &str = "index";
+/// The row that holds the [`Settings`].
+pub const SETTINGS: &str = "#settings";
+/// The row that holds the [`Source`].
+pub const SOURCE: &str = "#source";
+
+/// The name of a base table's control table.
+pub fn control_table(table: &str) -> String {
+    format!("{table}.xgsi")
+}
+
+/// The name of a generation's derived table.
+pub fn derived_table(table: &str, index: &str, generation: u32) -> String {
+    format!("{table}.xgsi.{index}.{generation}")
+}
+
+/// A generation that is kept up.
+#[derive(Clone, Debug)]
+pub struct Live {
+    /// How its entries are derived.
+    pub index: Arc<Index>,
+    /// How far it has come.
+    pub generation: Generation,
+}
+
+/// The catalog as it stood at one time. It is empty before the first `apply`.
+#[derive(Debug, Default)]
+pub struct Catalog {
+    /// What the first `apply` fixed.
+    pub settings: Option<Settings>,
+    /// The base table.
+    pub source: Option<Source>,
+    /// Every index that there has been.
+    pub indexes: BTreeMap<String, Lineage>,
+    /// The generations that are not dropped.
+    pub live: BTreeMap<IndexId, Live>,
+}
+
+impl Catalog {
+    /// Reads it consistently.
+    pub async fn load(control: &Control) -> Result<Self, Fault> {
+        let (definitions, states) = futures::try_join!(control.rows(DEFINITIONS), control.rows(INDEXES))?;
+        let definition = |name: &str| definitions.iter().find(|row| row.text(SK) == Some(name));
+        let settings = definition(SETTINGS).map(Stored::parse).transpose()?.map(|row| row.body);
+        let mut catalog = Self { settings, ..Self::default() };
+        for row in &states {
+            if row.text(SK) == Some(SOURCE) {
+                catalog.source = Some(Stored::parse(row)?.body);
+                continue;
+            }
+            let Stored { name, body: lineage, .. } = Stored::<Lineage>::parse(row)?;
+            for (number, generation) in lineage.live() {
+                let id = IndexId { index: name.clone(), generation: number };
+                // Absent only if it was published between the two reads; this catalog counts as older than that.
+                let Some(row) = definition(&id.to_string()) else { continue };
+                let Blueprint { definition, key_schema } = Stored::parse(row)?.body;
+                let index = Arc::new(Index::new(&control.base, id.clone(), definition, key_schema));
+                catalog.live.insert(id, Live { index, generation: generation.clone() });
+            }
+            catalog.indexes.insert(name, lineage);
+        }
+        Ok(catalog)
+    }
+
+    /// When a write is double-checked.
+    pub fn settle(&self) -> Duration {
+        self.settings.as_ref().map_or(DEFAULT_SETTLE, Settings::settle)
+    }
+
+    /// How long after its source a write may be sent, and how long a catalog may be cached.
+    pub fn window(&self) -> Duration {
+        self.settings.as_ref().map_or(SHORTEST_SETTLE, Settings::settle) / 4
+    }
+
+    /// The state of one generation.
+    pub fn state(&self, id: &IndexId) -> State {
+        self.indexes.get(&id.index).map_or(State::Dropped, |lineage| lineage.state(id.generation))
+    }
+
+    /// The generation that stands for an index: the active one, or else the newest.
+    pub fn current(&self, name: &str) -> Option<&Live> {
+        self.live.get(&IndexId { index: name.to_owned(), generation: self.indexes.get(name)?.current()? })
+    }
+
+    /// The generations to keep up. One that was made for a table with another key cannot be.
+    pub fn maintained(&self) -> impl Iterator<Item = &Live> {
+        self.live.values().filter(|live| self.fits(live))
+    }
+
+    /// Whether the generation was made for the key that the table has now.
+    pub fn fits(&self, live: &Live) -> bool {
+        self.source.as_ref().is_some_and(|source| source.key_schema == live.index.key_schema)
+    }
+
+    /// The names of the indexes that are not dropped.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.indexes.iter().filter(|(_, lineage)| lineage.current().is_some()).map(|(name, _)| name.as_str())
+    }
+}
+
+/// Gives a catalog that is never older than its own [`Catalog::window`], which backfill relies on.
+pub struct CatalogCache {
+    control: Control,
+    cached: Mutex<Option<(Arc<Catalog>, Deadline)>>,
+}
+
+impl CatalogCache {
+    /// An empty cache.
+    pub fn new(control: Control) -> Self {
+        Self { control, cached: Mutex::default() }
+    }
+
+    /// The catalog.
+    pub async fn get(&self) -> Result<Arc<Catalog>, Fault> {
+        self.get_unless(|_| false).await
+    }
+
+    /// A catalog that was read after this call began.
+    pub async fn refresh(&self) -> Result<Arc<Catalog>, Fault> {
+        self.get_unless(|_| true).await
+    }
+
+    /// The catalog, read anew if the cached one is `lacking`.
+    pub async fn get_unless(&self, lacking: impl Fn(&Catalog) -> bool) -> Result<Arc<Catalog>, Fault> {
+        let clock = &self.control.api.clock;
+        let mut cached = self.cached.lock().await;
+        if let Some((catalog, _)) =
+            cached.as_ref().filter(|(it, expiry)| !clock.left(*expiry).is_zero() && !lacking(it))
+        {
+            return Ok(catalog.clone());
+        }
+        let asked = clock.after(Duration::ZERO);
+        let catalog = Arc::new(Catalog::load(&self.control).await?);
+        *cached = Some((catalog.clone(), asked.later_by(catalog.window())));
+        Ok(catalog)
+    }
+}

@@ -1,0 +1,88 @@
+//! Time and chance, behind a trait so that a simulation can supply both.
+
+use std::{
+    ops::{Add, Sub},
+    time::{Duration, SystemTime, UNIX_EPOCH},
+};
+
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+
+/// A wall-clock time, in milliseconds since 1970.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Time(pub u64);
+
+impl Time {
+    /// How long after `earlier` this is; zero if it is not later.
+    pub fn since(self, earlier: Self) -> Duration {
+        Duration::from_millis(self.0.saturating_sub(earlier.0))
+    }
+}
+
+impl Add<Duration> for Time {
+    type Output = Self;
+
+    fn add(self, span: Duration) -> Self {
+        Self(self.0.saturating_add(span.as_millis() as u64))
+    }
+}
+
+impl Sub<Duration> for Time {
+    type Output = Self;
+
+    fn sub(self, span: Duration) -> Self {
+        Self(self.0.saturating_sub(span.as_millis() as u64))
+    }
+}
+
+/// The wall clock and a source of random numbers. Monotonic time is Tokio's.
+pub trait Clock: Send + Sync {
+    /// The time now.
+    fn now(&self) -> Time;
+
+    /// A number that no other process is likely to draw.
+    fn random(&self) -> u64;
+
+    /// The moment `span` from now.
+    fn after(&self, span: Duration) -> Deadline {
+        Deadline { wall: self.now() + span, monotonic: Instant::now() + span }
+    }
+
+    /// The time left before the deadline, by whichever clock leaves less.
+    fn left(&self, deadline: Deadline) -> Duration {
+        deadline.wall.since(self.now()).min(deadline.monotonic.saturating_duration_since(Instant::now()))
+    }
+}
+
+/// The machine's own clock.
+pub struct SystemClock;
+
+impl Clock for SystemClock {
+    fn now(&self) -> Time {
+        Time(0) + SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()
+    }
+
+    fn random(&self) -> u64 {
+        fastrand::u64(..)
+    }
+}
+
+/// A moment on both clocks. The wall clock can be set back, and the monotonic one can stand still
+/// while a machine or a Lambda sandbox is suspended, so neither is believed alone.
+#[derive(Clone, Copy, Debug)]
+pub struct Deadline {
+    wall: Time,
+    monotonic: Instant,
+}
+
+impl Deadline {
+    /// The earlier of the two, on each clock.
+    pub fn min(self, other: Self) -> Self {
+        Self { wall: self.wall.min(other.wall), monotonic: self.monotonic.min(other.monotonic) }
+    }
+
+    /// The moment `span` after this one.
+    pub fn later_by(self, span: Duration) -> Self {
+        Self { wall: self.wall + span, monotonic: self.monotonic + span }
+    }
+}

@@ -1,0 +1,139 @@
+//! DynamoDB's decimal numbers, kept as text so that all 38 digits survive.
+
+use std::{cmp::Ordering, fmt, str::FromStr};
+
+use bigdecimal::{BigDecimal, Signed, Zero};
+use compact_str::CompactString;
+use serde::{Deserialize, Serialize};
+
+const MAX_DIGITS: usize = 38;
+const MIN_EXPONENT: i64 = -130;
+const MAX_EXPONENT: i64 = 125;
+/// Room for the smallest number written out in full; longer text is refused before it is parsed.
+const MAX_TEXT_BYTES: usize = 512;
+
+/// A number as DynamoDB spelled it. Equality and order go by value: `1000` equals `1e3`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Number(CompactString);
+
+/// The text is not a number that DynamoDB can hold.
+#[derive(Debug, thiserror::Error)]
+#[error("not a number that DynamoDB can hold (38 digits, from 1E-130 to under 1E+126)")]
+pub struct InvalidNumber;
+
+/// A number in DynamoDB's range: its significant digits, and the power of ten of the first.
+struct Decimal {
+    value: BigDecimal,
+    digits: String,
+    exponent: i64,
+}
+
+impl Number {
+    /// The text as it was given.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    fn decimal(&self) -> Option<Decimal> {
+        let is_numeric = |byte: u8| byte.is_ascii_digit() || b"+-.eE".contains(&byte);
+        if self.0.len() > MAX_TEXT_BYTES || !self.0.bytes().all(is_numeric) {
+            return None;
+        }
+        let value = BigDecimal::from_str(&self.0).ok()?;
+        // `normalized` does unchecked arithmetic on the scale.
+        i32::try_from(value.fractional_digit_count()).ok()?;
+        let value = value.normalized();
+        let (integer, scale) = value.as_bigint_and_scale();
+        let digits = integer.magnitude().to_string();
+        let exponent = digits.len() as i64 - 1 - scale;
+        let fits = digits.len() <= MAX_DIGITS && (MIN_EXPONENT..=MAX_EXPONENT).contains(&exponent);
+        fits.then_some(Decimal { value, digits, exponent })
+    }
+
+    /// The one spelling of this value, with no exponent: `1.50e2` gives `150`.
+    pub fn plain(&self) -> Option<String> {
+        Some(self.decimal()?.value.to_plain_string())
+    }
+
+    /// Text whose byte order is the numeric order. `docs/formats.md` specifies it.
+    pub fn sortable(&self) -> Option<String> {
+        let Decimal { value, digits, exponent } = self.decimal()?;
+        Some(if value.is_zero() {
+            "O".to_owned()
+        } else if value.is_negative() {
+            format!("N{:03}{}~", MAX_EXPONENT - exponent, complement(&digits))
+        } else {
+            format!("P{:03}{digits}", exponent - MIN_EXPONENT)
+        })
+    }
+
+    /// The inverse of [`Number::sortable`].
+    pub fn from_sortable(text: &str) -> Option<Self> {
+        if text == "O" {
+            return Some(Self::from(0));
+        }
+        let (biased, digits) = (text.get(1..4)?.parse::<i64>().ok()?, text.get(4..)?);
+        let scientific = match text.get(..1)? {
+            "P" => format!("0.{digits}e{}", biased + MIN_EXPONENT + 1),
+            "N" => format!("-0.{}e{}", complement(digits.strip_suffix('~')?), MAX_EXPONENT - biased + 1),
+            _ => return None,
+        };
+        Self(scientific.into()).plain().map(|plain| Self(plain.into()))
+    }
+
+    /// Stored size, never an underestimate.
+    pub(crate) fn size(&self) -> usize {
+        self.0.len().min(MAX_DIGITS + 2) / 2 + 2
+    }
+}
+
+fn complement(digits: &str) -> String {
+    digits.bytes().map(|digit| char::from((b'9' + b'0').wrapping_sub(digit))).collect()
+}
+
+impl FromStr for Number {
+    type Err = InvalidNumber;
+
+    fn from_str(text: &str) -> Result<Self, InvalidNumber> {
+        let number = Self(text.into());
+        number.decimal().map(|_| number).ok_or(InvalidNumber)
+    }
+}
+
+impl From<i64> for Number {
+    fn from(value: i64) -> Self {
+        Self(compact_str::ToCompactString::to_compact_string(&value))
+    }
+}
+
+impl fmt::Display for Number {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
+
+impl Ord for Number {
+    fn cmp(&self, other: &Self) -> Ordering {
+        if self.0 == other.0 {
+            return Ordering::Equal;
+        }
+        // Text that is no number, which only a damaged event can bring, sorts last.
+        let rank = |number: &Self| number.sortable().ok_or_else(|| number.0.clone());
+        rank(self).cmp(&rank(other))
+    }
+}
+
+impl PartialOrd for Number {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Number {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for Number {}
