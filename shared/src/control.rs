@@ -175,4 +175,21 @@ impl Control {
     pub async fn delete(&self, partition: &str, name: &str) -> Result<(), Fault> {
         self.api.run("DeleteItem", &json!({"TableName": self.table, "Key": key(partition, name)})).await
     }
+
+    /// Removes every row of a partition.
+    pub async fn empty(&self, partition: &str) -> Result<(), Fault> {
+        let mut request = self.query(partition, None);
+        request["Limit"] = json!(100);
+        loop {
+            let page: Rows = self.api.call("Query", &request).await?;
+            let mut deletes = Vec::new();
+            for row in &page.items {
+                deletes.push(self.delete(partition, row.text(SK).unwrap_or_default()));
+            }
+            futures::future::try_join_all(deletes).await?;
+            if page.last_evaluated_key.is_none() {
+                return Ok(());
+            }
+        }
+    }
 }

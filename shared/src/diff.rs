@@ -52,6 +52,14 @@ impl<'a> Write<'a> {
         }
     }
 
+    /// The row that it touches, by value.
+    pub fn into_key(self) -> EntryKey {
+        match self {
+            Self::Put { entry } => entry.key,
+            Self::Delete { key } => key,
+        }
+    }
+
     /// Bytes that it sends.
     pub fn size(&self) -> usize {
         match self {

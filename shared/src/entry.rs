@@ -59,7 +59,12 @@ pub struct EntryKey {
 impl EntryKey {
     /// The key of a row that was read back.
     pub fn of(row: &Item, violation: bool) -> Option<Self> {
-        Some(Self { violation, pk: row.text(PK)?.to_owned(), sk: row.text(SK)?.to_owned() })
+        Self::parts(row).map(|(pk, sk)| Self { violation, pk: pk.to_owned(), sk: sk.to_owned() })
+    }
+
+    /// A row's `xgsi_pk` and `xgsi_sk`.
+    pub fn parts(row: &Item) -> Option<(&str, &str)> {
+        row.text(PK).zip(row.text(SK))
     }
 
     /// The key as DynamoDB takes it.

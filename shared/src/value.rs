@@ -169,6 +169,9 @@ impl From<Vec<u8>> for Value {
 pub struct Item(Vec<(CompactString, Value)>);
 
 impl Item {
+    /// No attributes.
+    pub const EMPTY: Self = Self(Vec::new());
+
     pub(crate) fn from_attributes(mut attributes: Vec<(CompactString, Value)>) -> Self {
         attributes.sort_by(|left, right| left.0.cmp(&right.0));
         attributes.dedup_by(|left, right| left.0 == right.0);

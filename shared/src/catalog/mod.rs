@@ -98,6 +98,12 @@ impl Catalog {
         self.indexes.get(&id.index).map_or(State::Dropped, |lineage| lineage.state(id.generation))
     }
 
+    /// Whether it shows the generation as kept up or as dropped. If not, the generation may be newer than this catalog.
+    pub fn has_heard_of(&self, id: &IndexId) -> bool {
+        let generation = self.indexes.get(&id.index).and_then(|lineage| lineage.generations.get(&id.generation));
+        self.live.contains_key(id) || generation.is_some_and(|generation| !generation.is_live())
+    }
+
     /// The generation that stands for an index: the active one, or else the newest.
     pub fn current(&self, name: &str) -> Option<&Live> {
         self.live.get(&IndexId { index: name.to_owned(), generation: self.indexes.get(name)?.current()? })

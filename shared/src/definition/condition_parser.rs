@@ -1,15 +1,15 @@
-//! Parses `when` conditions: the `WHERE` syntax of DynamoDB's PartiQL.
+//! Parses conditions: the `WHERE` syntax of DynamoDB's PartiQL, and its API's expressions.
 
 use winnow::{
     Parser,
     ascii::{Caseless, digit0, digit1},
     combinator::{alt, delimited, not, opt, preceded, separated},
     error::ErrMode,
-    token::one_of,
+    token::{one_of, take_while},
 };
 
 use super::{
-    Condition, Path, Source, SyntaxError,
+    Bindings, Condition, Path, Source, SyntaxError,
     condition::{Operand, Relation, Test},
     path::{is_bare, path},
     syntax::{Failure, Hint, Parsed, expect, parse_all, quoted, refuse, spaces},
@@ -30,10 +30,22 @@ const TYPE: Hint = ("this is not a type", "use 'S', 'N', 'B', 'BOOL', 'NULL', 'L
 const LEFTOVER: Hint = ("the condition should end here", "join conditions with AND or OR");
 const TYPES: [&str; 10] = ["S", "N", "B", "BOOL", "NULL", "L", "M", "SS", "NS", "BS"];
 
+#[derive(Clone, Copy)]
+struct Scope<'a> {
+    depth: usize,
+    /// What `#name` and `:value` stand for, in an API expression.
+    bindings: Option<&'a Bindings>,
+}
+
 impl Condition {
     /// Parses a `when`.
     pub fn parse(text: &str) -> Result<Self, SyntaxError> {
-        let whole = |input: &mut &str| (|input: &mut &str| any(input, 0), spaces).parse_next(input);
+        Self::parse_with(text, None)
+    }
+
+    pub(super) fn parse_with(text: &str, bindings: Option<&Bindings>) -> Result<Self, SyntaxError> {
+        let scope = Scope { depth: 0, bindings };
+        let whole = |input: &mut &str| (|input: &mut &str| any(input, scope), spaces).parse_next(input);
         let (test, ()) = parse_all(text, whole, LEFTOVER)?;
         Ok(Self { source: Source(text.trim().to_owned()), test })
     }
@@ -55,9 +67,9 @@ fn negated_if(negate: bool, test: Test) -> Test {
     if negate { Test::Not(Box::new(test)) } else { test }
 }
 
-fn any(input: &mut &str, depth: usize) -> Parsed<Test> {
+fn any(input: &mut &str, scope: Scope) -> Parsed<Test> {
     let all = |input: &mut &str| {
-        let clause = (|input: &mut &str| unary(input, depth))
+        let clause = (|input: &mut &str| unary(input, scope))
             .with_taken()
             .map(|(test, text): (Test, &str)| Test::Clause(Source(text.to_owned()), Box::new(test)));
         separated(1.., clause, keyword("AND")).map(|tests| joined(tests, Test::All)).parse_next(input)
@@ -65,20 +77,29 @@ fn any(input: &mut &str, depth: usize) -> Parsed<Test> {
     separated(1.., all, keyword("OR")).map(|tests| joined(tests, Test::Any)).parse_next(input)
 }
 
-fn unary(input: &mut &str, depth: usize) -> Parsed<Test> {
-    if depth > NESTING {
+fn unary(input: &mut &str, scope: Scope) -> Parsed<Test> {
+    let inner = Scope { depth: scope.depth + 1, ..scope };
+    if scope.depth > NESTING {
         return refuse(input, input, ("this is nested more than 32 levels deep", "flatten the condition"));
     }
     alt((
-        preceded(keyword("NOT"), |input: &mut &str| unary(input, depth + 1)).map(|test| negated_if(true, test)),
-        delimited(symbol("("), |input: &mut &str| any(input, depth + 1), expect(symbol(")"), BRACKET)),
-        function,
-        comparison,
+        preceded(keyword("NOT"), |input: &mut &str| unary(input, inner)).map(|test| negated_if(true, test)),
+        delimited(symbol("("), |input: &mut &str| any(input, inner), expect(symbol(")"), BRACKET)),
+        |input: &mut &str| existence(input, scope),
+        |input: &mut &str| function(input, scope),
+        |input: &mut &str| comparison(input, scope),
     ))
     .parse_next(input)
 }
 
-fn function(input: &mut &str) -> Parsed<Test> {
+fn existence(input: &mut &str, scope: Scope) -> Parsed<Test> {
+    let name = alt((keyword("attribute_exists").value(true), keyword("attribute_not_exists").value(false)));
+    let subject = delimited(symbol("("), |input: &mut &str| operand(input, scope), expect(symbol(")"), BRACKET));
+    (name, subject).map(|(exists, subject)| negated_if(exists, Test::Missing(subject))).parse_next(input)
+}
+
+fn function(input: &mut &str, scope: Scope) -> Parsed<Test> {
+    let operand = |input: &mut &str| operand(input, scope);
     let name = alt((
         keyword("begins_with").value(Some(Relation::BeginsWith)),
         keyword("contains").value(Some(Relation::Contains)),
@@ -88,7 +109,10 @@ fn function(input: &mut &str) -> Parsed<Test> {
     let test = match relation {
         Some(relation) => Test::Related(subject, relation, operand(input)?),
         None => {
-            let tag = quoted('\'').verify(|tag: &str| TYPES.contains(&tag));
+            let tag = operand.verify_map(|tag| match tag {
+                Operand::Literal(Value::S(tag)) if TYPES.contains(&tag.as_str()) => Some(tag.into()),
+                _ => None,
+            });
             Test::HasType(subject, preceded(spaces, expect(tag, TYPE)).parse_next(input)?)
         }
     };
@@ -96,7 +120,8 @@ fn function(input: &mut &str) -> Parsed<Test> {
     Ok(test)
 }
 
-fn comparison(input: &mut &str) -> Parsed<Test> {
+fn comparison(input: &mut &str, scope: Scope) -> Parsed<Test> {
+    let operand = |input: &mut &str| operand(input, scope);
     let left = operand(input)?;
     let related = |relation, right| Test::Related(left.clone(), relation, right);
     let negation = || opt(keyword("NOT")).map(|not| not.is_some());
@@ -133,8 +158,10 @@ fn comparison(input: &mut &str) -> Parsed<Test> {
     preceded(spaces, expect(rest, OPERATOR)).map(|(negate, test)| negated_if(negate, test)).parse_next(input)
 }
 
-fn operand(input: &mut &str) -> Parsed<Operand> {
+fn operand(input: &mut &str, scope: Scope) -> Parsed<Operand> {
+    let single_path = |input: &mut &str| single_path(input, scope.bindings);
     let literal = alt((
+        |input: &mut &str| bound_value(input, scope.bindings),
         quoted('\'').map(Value::from),
         number,
         keyword("TRUE").value(Value::Bool(true)),
@@ -161,11 +188,24 @@ fn number(input: &mut &str) -> Parsed<Value> {
     }
 }
 
-fn single_path(input: &mut &str) -> Parsed<Path> {
+fn bound_value(input: &mut &str, bindings: Option<&Bindings>) -> Parsed<Value> {
     let start = *input;
-    let path = path(input)?;
-    match path.list() {
-        Some(_) => refuse(input, start, ("[] works only in keys", "test for a member with contains(tags, 'x')")),
-        None => Ok(path),
+    let name = (':', take_while(1.., is_bare)).take().parse_next(input)?;
+    match bindings.map(|bindings| bindings.values.get(name)) {
+        Some(Some(value)) => Ok(value.clone()),
+        Some(None) => refuse(input, start, ("this value is not defined", "add it to ExpressionAttributeValues")),
+        None => refuse(input, start, ("a condition here has no :placeholders", "write the value itself, like 'PAID'")),
+    }
+}
+
+pub(super) fn single_path(input: &mut &str, bindings: Option<&Bindings>) -> Parsed<Path> {
+    let start = *input;
+    let mut path = path(input)?;
+    if path.list().is_some() {
+        return refuse(input, start, ("[] works only in keys", "test for a member with contains(tags, 'x')"));
+    }
+    match bindings.map_or(Some(()), |bindings| path.bind(&bindings.names)) {
+        Some(()) => Ok(path),
+        None => refuse(input, start, ("this name is not defined", "add it to ExpressionAttributeNames")),
     }
 }

@@ -4,6 +4,7 @@ mod condition;
 mod condition_parser;
 mod diagnostic;
 mod document;
+mod expression;
 mod file;
 mod path;
 mod rule;
@@ -24,6 +25,7 @@ use serde::{Deserialize, Serialize};
 pub use self::{
     condition::Condition,
     diagnostic::DefinitionError,
+    expression::{Bindings, KeyTest, Selection},
     path::{Path, spell_name},
     rule::{KeyValues, Rule},
     syntax::SyntaxError,

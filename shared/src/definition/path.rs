@@ -1,6 +1,6 @@
 //! Paths to attributes: `name`, `meta.region`, `lines[3]`, `tags[]`.
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
 use winnow::{
     Parser,
@@ -12,8 +12,8 @@ use winnow::{
 use super::syntax::{Parsed, expect, quoted, refuse};
 use crate::{Item, Value, limits::NESTING};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-enum Step {
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Step {
     Name(String),
     Position(usize),
     Each,
@@ -23,7 +23,7 @@ enum Step {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Path {
     attribute: String,
-    steps: Vec<Step>,
+    pub(super) steps: Vec<Step>,
 }
 
 impl Path {
@@ -35,6 +35,16 @@ impl Path {
     /// Whether the path ends at its top-level attribute.
     pub fn is_top_level(&self) -> bool {
         self.steps.is_empty()
+    }
+
+    /// Replaces each `#name`. Gives `None` if one is not defined.
+    pub(super) fn bind(&mut self, names: &BTreeMap<String, String>) -> Option<()> {
+        let fields =
+            self.steps.iter_mut().filter_map(|step| if let Step::Name(name) = step { Some(name) } else { None });
+        for name in fields.chain([&mut self.attribute]).filter(|name| name.starts_with('#')) {
+            *name = names.get(name)?.clone();
+        }
+        Some(())
     }
 
     fn each_at(&self) -> Option<usize> {

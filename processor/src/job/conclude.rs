@@ -1,0 +1,109 @@
+//! What happens when every segment of a job is done.
+
+use std::time::Duration;
+
+use xgsi_shared::{
+    IndexId,
+    api::Fault,
+    catalog::{Catalog, INDEXES, Lineage, Phase},
+    clock::Time,
+};
+
+use super::{Job, Progress, Work};
+use crate::Processor;
+
+/// How long to wait for a processor to show itself, at least. SQS can hold a ping back for 20 s.
+const PATIENCE: Duration = Duration::from_secs(25);
+
+pub enum Conclusion {
+    Done,
+    NotBefore(Time),
+    /// No live processor has shown that it keeps these generations up. There is hope for this long.
+    NoProcessor(Duration),
+}
+
+pub const NO_PROCESSOR: &str = "no processor is reading this table's stream, so the index would not be kept up; \
+    deploy the Lambda or start `xgsi run`, then run `xgsi apply` again: the backfill is saved";
+
+impl Processor {
+    /// Safe to repeat, and to run twice at once.
+    pub(super) async fn conclude(&self, job: &Job, progress: &Progress) -> Result<Conclusion, Fault> {
+        let catalog = self.catalog.refresh().await?;
+        match job.work {
+            Work::Build { activate } => {
+                // Until then a write from the scan, or from before it, could still land.
+                let settled_at = progress.touched_at + catalog.settle();
+                if self.now() < settled_at {
+                    return Ok(Conclusion::NotBefore(settled_at));
+                }
+                if !self.is_kept_up(&catalog, job).await? {
+                    self.ping(&catalog).await?;
+                    let has_queue = self.queue_url(&catalog).is_some();
+                    return Ok(Conclusion::NoProcessor(if has_queue {
+                        PATIENCE
+                    } else {
+                        catalog.window() * 2 + PATIENCE / 5
+                    }));
+                }
+                for id in &job.indexes {
+                    self.control
+                        .update(INDEXES, &id.index, |lineage| make_ready(lineage?, id.generation, activate))
+                        .await?;
+                }
+            }
+            Work::Verify { repair: true, sample: None } => self.clear_stale(&catalog, job, progress).await?,
+            _ => {}
+        }
+        if job.is_durable() {
+            self.change_job(job, |job| job.result = Some(progress.tally.clone())).await?;
+            self.control.empty(&job.partition()).await?;
+        }
+        self.catalog.refresh().await.map(|_| Conclusion::Done)
+    }
+
+    async fn is_kept_up(&self, catalog: &Catalog, job: &Job) -> Result<bool, Fault> {
+        let wanted: Vec<&IndexId> = job.indexes.iter().filter(|id| catalog.live.contains_key(id)).collect();
+        let (Some(source), false) = (&catalog.source, wanted.is_empty()) else { return Ok(true) };
+        let is_live = |at: Time| self.now().since(at) < catalog.settle() + PATIENCE;
+        Ok(self
+            .heartbeats()
+            .await?
+            .iter()
+            .any(|it| is_live(it.at) && it.reads(source) && wanted.iter().all(|id| it.knows.contains(id))))
+    }
+
+    /// Clears the staleness that a full repair began with, where nothing is left wrong.
+    async fn clear_stale(&self, catalog: &Catalog, job: &Job, progress: &Progress) -> Result<(), Fault> {
+        if catalog.source.as_ref().is_none_or(|source| source.stream.is_none()) {
+            return Ok(());
+        }
+        for (id, began_stale) in job.indexes.iter().zip(&job.began_stale) {
+            let is_whole = progress.tally.findings.get(&id.to_string()).is_none_or(|findings| findings.left() == 0);
+            let clear = |lineage: Option<Lineage>| {
+                let mut lineage = lineage?;
+                lineage.generations.get_mut(&id.generation)?.stale.take_if(|stale| Some(*stale) == *began_stale)?;
+                Some(lineage)
+            };
+            if is_whole && began_stale.is_some() {
+                self.control.update(INDEXES, &id.index, clear).await?;
+            }
+        }
+        let covers_all = catalog.live.keys().all(|id| job.indexes.contains(id));
+        if covers_all && progress.tally.findings.values().all(|findings| findings.left() == 0) {
+            self.control.empty(crate::protocol::UNREADABLE_RECORDS).await?;
+        }
+        Ok(())
+    }
+}
+
+/// A generation that went stale while it was built stays unfinished: `apply` makes a new one.
+fn make_ready(mut lineage: Lineage, number: u32, activate: bool) -> Option<Lineage> {
+    let generation =
+        lineage.generations.get_mut(&number).filter(|it| it.phase == Phase::Building && it.stale.is_none())?;
+    generation.phase = Phase::Ready;
+    if activate {
+        // Of two builds that overlap, the newer definition wins, whichever ends last.
+        lineage.active = lineage.active.max(Some(number));
+    }
+    Some(lineage)
+}

@@ -1,0 +1,132 @@
+//! Jobs that scan the table: build, rescan, verify, and the fill of a native GSI.
+//!
+//! A job is cut into segments, and `Worker::step` takes one segment one page further. `local`
+//! drives that in this process, and `remote` drives it from messages on the work queue.
+
+mod backfill;
+mod conclude;
+mod local;
+mod model;
+pub mod native;
+mod remote;
+mod verify;
+mod worker;
+
+use xgsi_shared::{
+    IndexId,
+    api::{Fault, Table},
+    clock::Time,
+};
+
+pub use self::model::{Findings, Job, Progress, Rate, Rates, Segment, Tally, Work};
+pub(crate) use self::worker::out_of_time;
+use crate::{Error, Processor, refuse};
+
+/// The control table's partition with one row for each job.
+const JOBS: &str = "job";
+/// Enough that writes in scan order are spread over several partitions.
+const MIN_WIDTH: u64 = 16;
+const MAX_WIDTH: u64 = 256;
+const SEGMENT_BYTES: u64 = 2 << 30;
+
+/// How to run a job. A rate that is not given gets a default that leaves the table room.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    pub max_reads: Option<Rate>,
+    pub max_writes: Option<Rate>,
+    pub on_lambda: bool,
+    /// Segments in the scan, in place of a number that suits the table's size.
+    pub segments: Option<u32>,
+}
+
+impl Options {
+    /// A quarter of a table's capacity where that is set, and otherwise a small part of what a new
+    /// on-demand table serves. Derived tables start at 4,000 writes a second, and get half.
+    pub fn rates(&self, table: &Table, work: &Work, derived_writes: Option<f64>) -> Rates {
+        let [reads, writes] = table.capacity();
+        let writes = match work {
+            Work::IntoGsi { .. } => writes.map_or(500.0, |units| units / 4.0),
+            _ => derived_writes.unwrap_or(4000.0) / 2.0,
+        };
+        Rates {
+            reads: self.max_reads.unwrap_or(Rate(Some(reads.map_or(2000.0, |units| units / 4.0).max(1.0)))),
+            writes: self.max_writes.unwrap_or(Rate(Some(writes.max(1.0)))),
+        }
+    }
+}
+
+impl Processor {
+    /// Every job in the control table, finished ones included.
+    pub async fn jobs(&self) -> Result<Vec<Job>, Fault> {
+        Ok(self.control.list(JOBS).await?.into_iter().map(|row| row.body).collect())
+    }
+
+    /// Starts a job, or takes up the unfinished one that does the same. Nothing runs yet: pass it
+    /// to [`Processor::run_job`], or to [`Processor::dispatch`].
+    pub async fn open_job(
+        &self,
+        table: &Table,
+        work: Work,
+        indexes: Vec<IndexId>,
+        options: Options,
+    ) -> Result<Job, Error> {
+        let catalog = self.catalog.refresh().await?;
+        if options.on_lambda && self.queue_url(&catalog).is_none() {
+            return refuse(
+                "no Lambda with a work queue has reported for this table; deploy one and wait a minute, or leave out `--on lambda`",
+            );
+        }
+        let live = || indexes.iter().filter_map(|id| catalog.live.get(id));
+        let derived_writes = match live().next() {
+            Some(live) => self.control.api.describe(&live.index.table).await?.capacity()[1],
+            None => None,
+        };
+        let width = (table.table_size_bytes / SEGMENT_BYTES).clamp(MIN_WIDTH, MAX_WIDTH) as u32;
+        let new = Job {
+            name: Job::name_for(&work, &indexes),
+            run: self.clock().random(),
+            width: options.segments.unwrap_or(width),
+            rates: options.rates(table, &work, derived_writes),
+            on_lambda: options.on_lambda,
+            opened_at: self.now(),
+            // By then every cached catalog that lacks these generations has expired.
+            start_at: if let Work::Build { .. } = work { self.now() + catalog.window() } else { Time(0) },
+            began_stale: indexes.iter().map(|id| catalog.live.get(id)?.generation.stale).collect(),
+            expected_items: table.item_count,
+            paused: None,
+            result: None,
+            work,
+            indexes,
+        };
+        if !new.is_durable() {
+            return Ok(new);
+        }
+        let take_up = |old: Option<Job>| {
+            Some(match old.filter(|old| old.result.is_none() && old.began_stale == new.began_stale) {
+                Some(old) => Job { run: old.run, width: old.width, start_at: old.start_at, ..new.clone() },
+                None => new.clone(),
+            })
+        };
+        Ok(self.control.update(JOBS, &new.name, take_up).await?.unwrap_or(new))
+    }
+
+    /// The job's row as it is now; `None` if another run has replaced it.
+    async fn reload(&self, name: &str, run: u64) -> Result<Option<Job>, Fault> {
+        Ok(self.control.get::<Job>(JOBS, name).await?.map(|row| row.body).filter(|job| job.run == run))
+    }
+
+    async fn change_job(&self, job: &Job, change: impl Fn(&mut Job)) -> Result<(), Fault> {
+        let change = |stored: Option<Job>| {
+            let mut stored = stored.filter(|stored| stored.run == job.run && stored.result.is_none())?;
+            change(&mut stored);
+            Some(stored)
+        };
+        self.control.update(JOBS, &job.name, change).await.map(drop)
+    }
+
+    /// How far a job's checkpoints have come.
+    pub async fn progress(&self, job: &Job) -> Result<Progress, Fault> {
+        let rows = self.control.list::<Segment>(&job.partition()).await?;
+        Ok(Progress::of(job, rows.iter().map(|row| &row.body)))
+    }
+}

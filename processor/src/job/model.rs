@@ -1,0 +1,248 @@
+//! What a job is, and what it has done so far.
+
+use std::{collections::BTreeMap, fmt, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+use xgsi_shared::{
+    IndexId, Item,
+    catalog::{Blueprint, Stale},
+    clock::Time,
+    control::Body,
+    key::hash,
+    to_json,
+};
+
+use super::verify::Suspect;
+use crate::Drift;
+
+/// Examples kept of each kind of finding.
+const EXAMPLES: usize = 5;
+
+/// Capacity units a second; `None` is unlimited.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rate(pub Option<f64>);
+
+impl FromStr for Rate {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.trim().parse::<f64>() {
+            Ok(units) if units >= 1.0 && units.is_finite() => Ok(Self(Some(units))),
+            _ if text.trim() == "unlimited" => Ok(Self(None)),
+            _ => Err("give a number of units a second, at least 1, or `unlimited`"),
+        }
+    }
+}
+
+impl fmt::Display for Rate {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            Some(units) => write!(formatter, "{units:.0}"),
+            None => formatter.write_str("unlimited"),
+        }
+    }
+}
+
+/// What a job may use, over all its workers.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rates {
+    pub reads: Rate,
+    pub writes: Rate,
+}
+
+/// What a job does with each page.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Work {
+    /// Fills new generations, and then makes them ready.
+    Build { activate: bool },
+    /// Writes the entries of ready generations again.
+    Rescan,
+    /// Compares in both directions, all items or about `sample` of them.
+    Verify { repair: bool, sample: Option<u64> },
+    /// Writes one definition's keys onto the base items, as these attributes.
+    IntoGsi { blueprint: Blueprint, attributes: Vec<String> },
+}
+
+impl Work {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Build { .. } => "build",
+            Self::Rescan => "rescan",
+            Self::Verify { repair: false, .. } => "verify",
+            Self::Verify { repair: true, .. } => "repair",
+            Self::IntoGsi { .. } => "into-gsi",
+        }
+    }
+}
+
+/// One scan of the table, cut into segments.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Job {
+    /// The same for the same work, so that running a command again finds its job.
+    pub name: String,
+    /// Tells this job's segments and messages from those of an earlier job of the same name.
+    pub run: u64,
+    pub work: Work,
+    pub indexes: Vec<IndexId>,
+    /// Segments in the scan of each table.
+    pub width: u32,
+    pub rates: Rates,
+    /// Whether its segments travel on the work queue.
+    pub on_lambda: bool,
+    pub opened_at: Time,
+    /// No page is read before this.
+    pub start_at: Time,
+    /// Each index's staleness when the job began.
+    pub began_stale: Vec<Option<Stale>>,
+    /// DynamoDB's rough count of the table's items.
+    pub expected_items: u64,
+    /// Why it is paused, if it is.
+    pub paused: Option<String>,
+    /// Set when it has ended.
+    pub result: Option<Tally>,
+}
+
+impl Job {
+    pub(super) fn name_for(work: &Work, indexes: &[IndexId]) -> String {
+        let distinct = if let Work::Build { .. } = work { &Work::Rescan } else { work };
+        format!("{}-{}", work.name(), &hash(&to_json(&(distinct, indexes)))[..12])
+    }
+
+    /// Verify also reads each index's derived table, and its violations.
+    pub fn segments(&self) -> u32 {
+        let backward = if let Work::Verify { .. } = self.work { self.indexes.len() as u32 } else { 0 };
+        self.width + backward * (self.width + 1)
+    }
+
+    /// A local verify keeps its state in memory, so that it needs no right to write.
+    pub(super) fn is_durable(&self) -> bool {
+        self.on_lambda || !matches!(self.work, Work::Verify { .. })
+    }
+
+    pub(super) fn partition(&self) -> String {
+        format!("segment#{}#{:016x}", self.name, self.run)
+    }
+}
+
+/// One segment's checkpoint.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Segment {
+    /// The last key whose page is finished.
+    pub(super) cursor: Option<Item>,
+    pub(super) scanned: bool,
+    pub(super) rows: u64,
+    pub(super) tally: Tally,
+    pub(super) suspects: Vec<Suspect>,
+    pub(super) next_look: Time,
+    pub(super) touched_at: Time,
+    /// On Lambda: the latest turn taken, until when it is held, and how many in a row did nothing.
+    pub(super) turn: u64,
+    pub(super) held_until: Time,
+    pub(super) idle_turns: u32,
+}
+
+impl Segment {
+    pub(super) fn is_done(&self) -> bool {
+        self.scanned && self.suspects.is_empty()
+    }
+}
+
+impl Body for Job {}
+impl Body for Segment {}
+
+/// What verify found in one generation.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Findings {
+    pub missing: u64,
+    pub dangling: u64,
+    pub different: u64,
+    /// How many of all those were mended.
+    pub repaired: u64,
+    /// Rows in the list of violations that were wrong, and are not mended.
+    pub misreported_violations: u64,
+    /// Items that cannot be indexed.
+    pub violations: u64,
+    /// Some of the base keys concerned.
+    pub examples: Vec<(Drift, Item)>,
+}
+
+impl Findings {
+    /// Rows that are still wrong.
+    pub fn left(&self) -> u64 {
+        self.missing + self.dangling + self.different + self.misreported_violations - self.repaired
+    }
+}
+
+/// What a job, or part of one, has done.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tally {
+    /// Base items read.
+    pub items: u64,
+    /// Entries written or checked; or, into a native GSI, items updated.
+    pub entries: u64,
+    pub violations: u64,
+    /// Items whose native keys already differ, and some of their base keys.
+    pub conflicts: u64,
+    pub conflict_examples: Vec<Item>,
+    pub read_units: f64,
+    pub write_units: f64,
+    /// By generation, such as `Lookup.1`.
+    pub findings: BTreeMap<String, Findings>,
+}
+
+pub(super) fn keep_example<T>(examples: &mut Vec<T>, more: impl IntoIterator<Item = T>) {
+    examples.extend(more.into_iter().take(EXAMPLES.saturating_sub(examples.len())));
+}
+
+impl Tally {
+    pub fn add(&mut self, other: &Self) {
+        self.items += other.items;
+        self.entries += other.entries;
+        self.violations += other.violations;
+        self.conflicts += other.conflicts;
+        self.read_units += other.read_units;
+        self.write_units += other.write_units;
+        keep_example(&mut self.conflict_examples, other.conflict_examples.iter().cloned());
+        for (index, more) in &other.findings {
+            let findings = self.findings.entry(index.clone()).or_default();
+            findings.missing += more.missing;
+            findings.dangling += more.dangling;
+            findings.different += more.different;
+            findings.repaired += more.repaired;
+            findings.misreported_violations += more.misreported_violations;
+            findings.violations += more.violations;
+            keep_example(&mut findings.examples, more.examples.iter().cloned());
+        }
+    }
+}
+
+/// How far a job has come.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Progress {
+    pub tally: Tally,
+    pub segments_done: u32,
+    pub segments: u32,
+    /// Rows that verify is still watching.
+    pub suspects: usize,
+    /// When a segment last moved.
+    pub touched_at: Time,
+}
+
+impl Progress {
+    pub(super) fn of<'a>(job: &Job, segments: impl IntoIterator<Item = &'a Segment>) -> Self {
+        let mut progress = Self { segments: job.segments(), ..Self::default() };
+        for segment in segments {
+            progress.tally.add(&segment.tally);
+            progress.segments_done += u32::from(segment.is_done());
+            progress.suspects += segment.suspects.len();
+            progress.touched_at = progress.touched_at.max(segment.touched_at);
+        }
+        progress
+    }
+
+    /// Whether every segment is done.
+    pub fn is_scanned(&self) -> bool {
+        self.segments_done == self.segments
+    }
+}

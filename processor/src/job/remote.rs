@@ -1,0 +1,156 @@
+//! Runs a job from the work queue: each segment is a chain of short turns.
+
+use std::time::Duration;
+
+use xgsi_shared::{api::Fault, catalog::Catalog, clock::Deadline};
+
+use super::{
+    Job, Progress, Segment,
+    conclude::{Conclusion, NO_PROCESSOR},
+    worker::Worker,
+};
+use crate::{Processor, log_fault, message::Turn};
+
+/// Short, since notes wait behind turns for the queue's few workers.
+const TURN_TIME: Duration = Duration::from_secs(10);
+/// How long a turn is held against duplicates. A message that comes back after a crash comes later than this.
+const HOLD_TIME: Duration = Duration::from_secs(60);
+/// A chain that fails this many turns in a row pauses its job. This bounds runaway chains, for
+/// which Lambda's own loop detection is turned off.
+const IDLE_TURNS: u32 = 20;
+/// The watchdog restarts a chain that has been silent for this long past its hold.
+const SILENCE: Duration = Duration::from_secs(600);
+
+impl Processor {
+    /// Sends a turn for each unfinished segment. Any earlier chain for the segment ends at its next step.
+    pub async fn dispatch(&self, job: &Job) -> Result<(), Fault> {
+        self.restart_chains(&*self.catalog.get().await?, job, |_| true).await
+    }
+
+    /// Pauses the jobs on Lambda, or resumes them. Gives those that it changed.
+    pub async fn set_paused(&self, paused: bool) -> Result<Vec<Job>, Fault> {
+        let mut jobs = self.jobs().await?;
+        jobs.retain(|job| job.on_lambda && job.result.is_none() && job.paused.is_some() != paused);
+        for job in &jobs {
+            self.change_job(job, |job| job.paused = paused.then(|| "`xgsi pause` was run".to_owned())).await?;
+            if !paused {
+                self.dispatch(job).await?;
+            }
+        }
+        Ok(jobs)
+    }
+
+    pub(crate) async fn revive_jobs(&self, catalog: &Catalog) -> Result<(), Fault> {
+        for job in self.jobs().await?.iter().filter(|job| job.on_lambda && job.result.is_none() && job.paused.is_none())
+        {
+            let is_silent = |segment: &Segment| {
+                self.now().since(segment.held_until.max(job.opened_at)) > SILENCE + catalog.settle()
+            };
+            self.restart_chains(catalog, job, is_silent).await?;
+        }
+        Ok(())
+    }
+
+    async fn restart_chains(
+        &self,
+        catalog: &Catalog,
+        job: &Job,
+        wanted: impl Fn(&Segment) -> bool,
+    ) -> Result<(), Fault> {
+        let rows = self.control.list::<Segment>(&job.partition()).await?;
+        let (fresh, mut turns) = (Segment::default(), Vec::new());
+        let turn = |segment, number| Turn { job: job.name.clone(), run: job.run, segment, number }.body();
+        for number in 0..job.segments() {
+            let segment = rows.iter().find(|row| row.name == number.to_string()).map_or(&fresh, |row| &row.body);
+            if !segment.is_done() && wanted(segment) {
+                turns.push(turn(Some(number), segment.turn + 1));
+            }
+        }
+        let segments = || rows.iter().map(|row| &row.body);
+        if Progress::of(job, segments()).is_scanned() && segments().all(&wanted) {
+            turns.push(turn(None, 0));
+        }
+        self.send(catalog, &turns, job.start_at.since(self.now())).await
+    }
+
+    /// On success the turn is spent: its successor is sent, or its chain has ended.
+    pub(crate) async fn take_turn(&self, turn: &Turn, cutoff: Deadline) -> Result<(), Fault> {
+        let job = self.reload(&turn.job, turn.run).await?;
+        let Some(job) = job.filter(|job| job.on_lambda && job.result.is_none() && job.paused.is_none()) else {
+            return Ok(());
+        };
+        let catalog = self.catalog.get().await?;
+        let mut progress = self.progress(&job).await?;
+        if let Some(number) = turn.segment.filter(|number| *number < job.segments()) {
+            // Shares are of the segments unfinished now, which only get fewer, so they never add up to more than the whole.
+            let worker = Worker::new(self, &job, progress.segments - progress.segments_done);
+            if !self.work_turn(&catalog, &worker, turn, number, cutoff).await? {
+                return Ok(());
+            }
+            progress = self.progress(&job).await?;
+        }
+        if !progress.is_scanned() {
+            return Ok(());
+        }
+        self.hurry_beat();
+        self.beat(&*self.catalog.refresh().await?).await;
+        let again = |number| [Turn { segment: None, number, ..turn.clone() }.body()];
+        match self.conclude(&job, &progress).await? {
+            Conclusion::Done => Ok(()),
+            Conclusion::NotBefore(time) => self.send(&catalog, &again(0), time.since(self.now())).await,
+            Conclusion::NoProcessor(_) if turn.segment.is_some() || turn.number < 3 => {
+                self.send(&catalog, &again(turn.segment.map_or(turn.number + 1, |_| 0)), TURN_TIME).await
+            }
+            Conclusion::NoProcessor(_) => self.change_job(&job, |job| job.paused = Some(NO_PROCESSOR.to_owned())).await,
+        }
+    }
+
+    /// Works on a segment for one turn. Gives whether the segment is done.
+    async fn work_turn(
+        &self,
+        catalog: &Catalog,
+        worker: &Worker<'_>,
+        turn: &Turn,
+        number: u32,
+        cutoff: Deadline,
+    ) -> Result<bool, Fault> {
+        let (mut segment, mut revision) = worker.load(number).await?;
+        let is_duplicate = turn.number < segment.turn || turn.number == segment.turn && self.now() < segment.held_until;
+        if segment.is_done() || is_duplicate {
+            return Ok(segment.is_done());
+        }
+        (segment.turn, segment.held_until) = (turn.number, self.now() + HOLD_TIME);
+        segment.idle_turns += 1;
+        if segment.idle_turns > IDLE_TURNS {
+            segment.idle_turns = 0;
+            let reason = "a segment failed 20 times in a row; the function's log has the cause";
+            self.change_job(worker.job, |job| job.paused = Some(reason.to_owned())).await?;
+            return worker.save(number, &segment, &mut revision).await.map(|_| false);
+        }
+        let (end, mut delay) = (self.clock().after(TURN_TIME).min(cutoff), Duration::ZERO);
+        let debt = || worker.reads.debt().max(worker.writes.debt());
+        loop {
+            if !worker.save(number, &segment, &mut revision).await? {
+                return Ok(false);
+            }
+            if segment.is_done() {
+                return Ok(true);
+            }
+            if !delay.is_zero() || self.clock().left(end) <= debt() {
+                break;
+            }
+            match worker.step(number, &mut segment, cutoff).await {
+                Ok(wait) => {
+                    (segment.idle_turns, delay) = (0, wait.map_or(Duration::ZERO, |time| time.since(self.now())))
+                }
+                Err(fault) => {
+                    log_fault("finish a page", &fault);
+                    delay = TURN_TIME / 5 * segment.idle_turns.max(1);
+                }
+            }
+        }
+        // The next turn starts with no debt, so this one's is waited out on the queue.
+        let next = Turn { number: turn.number + 1, ..turn.clone() };
+        self.send(catalog, &[next.body()], delay.max(debt())).await.map(|()| false)
+    }
+}

@@ -1,0 +1,109 @@
+//! Switching between generations, and dropping them.
+
+use serde_json::json;
+use xgsi_shared::{
+    IndexId, QueryError,
+    api::{Allow, FaultKind},
+    catalog::{Catalog, DEFINITIONS, INDEXES, Lineage, Phase, State},
+};
+
+use crate::{Error, Processor, refuse};
+
+impl Processor {
+    /// An index's generations, or an error that suggests the name that was meant.
+    pub fn lineage<'a>(&self, catalog: &'a Catalog, name: &str) -> Result<&'a Lineage, Error> {
+        let lineage =
+            catalog.indexes.get(name).filter(|it| it.generations.values().any(|it| it.phase != Phase::Dropped));
+        lineage.ok_or_else(|| Error::Refused(QueryError::unknown_index(&self.control.base, name, catalog).to_string()))
+    }
+
+    /// The whole generations of one index or of all, which can be verified or scanned again.
+    pub async fn ready_generations(&self, name: Option<&str>) -> Result<Vec<IndexId>, Error> {
+        let catalog = self.catalog.refresh().await?;
+        name.map(|name| self.lineage(&catalog, name)).transpose()?;
+        let ready =
+            catalog.maintained().filter(|live| live.generation.phase == Phase::Ready).map(|live| live.index.id.clone());
+        match Vec::from_iter(ready.filter(|id| name.is_none_or(|name| id.index == name))) {
+            ready if ready.is_empty() => {
+                refuse("there is no finished index to work on; see `xgsi status`, and run `xgsi apply`")
+            }
+            ready => Ok(ready),
+        }
+    }
+
+    /// Makes readers use this generation. They follow within a quarter of `settle`.
+    pub async fn activate(&self, id: &IndexId) -> Result<(), Error> {
+        self.lineage(&*self.catalog.refresh().await?, &id.index)?;
+        let switch = |lineage: Option<Lineage>| {
+            let lineage = lineage.filter(|lineage| lineage.state(id.generation) == State::Retired)?;
+            Some(Lineage { active: Some(id.generation), ..lineage })
+        };
+        let (name, number) = (&id.index, id.generation);
+        match self.control.update(INDEXES, name, switch).await?.unwrap_or_default().state(number) {
+            State::Active => Ok(()),
+            State::Stale => {
+                refuse(format!("generation {number} of {name} is stale; run `xgsi verify {name} --repair` first"))
+            }
+            State::Building => {
+                refuse(format!("generation {number} of {name} is still building; `xgsi apply` finishes it"))
+            }
+            _ => refuse(format!("{name} has no generation {number}; `xgsi status` lists those that it has")),
+        }
+    }
+
+    /// The generations that a drop would remove: one, or all of the index's.
+    pub async fn droppable(&self, name: &str, generation: Option<u32>) -> Result<Vec<IndexId>, Error> {
+        let catalog = self.catalog.refresh().await?;
+        let lineage = self.lineage(&catalog, name)?;
+        let present =
+            lineage.generations.iter().filter(|(_, it)| it.phase != Phase::Dropped).map(|(number, _)| *number);
+        let chosen = Vec::from_iter(present.filter(|number| generation.is_none_or(|wanted| wanted == *number)));
+        match generation {
+            Some(number) if chosen.is_empty() => {
+                refuse(format!("{name} has no generation {number}; `xgsi status` lists those that it has"))
+            }
+            Some(number) if lineage.active == generation && lineage.live().count() > 1 => refuse(format!(
+                "generation {number} of {name} is being served; `xgsi activate` another first, or drop the whole index"
+            )),
+            _ => Ok(chosen.into_iter().map(|generation| IndexId { index: name.to_owned(), generation }).collect()),
+        }
+    }
+
+    /// Stops keeping a generation up, and deletes its table. A drop that is cut short can be run again.
+    pub async fn drop_generation(&self, id: &IndexId) -> Result<(), Error> {
+        let (catalog, api) = (self.catalog.refresh().await?, &self.control.api);
+        let Some(generation) = self.lineage(&catalog, &id.index)?.generations.get(&id.generation) else {
+            return Ok(());
+        };
+        let table =
+            api.describe(&generation.table).await.allow(FaultKind::Missing)?.filter(|it| it.table_status != "DELETING");
+        if let Some(table) = &table {
+            let catalog_id = catalog.settings.as_ref().map_or("", |settings| &settings.catalog_id);
+            self.prove_own(table, &self.proof(Some(catalog_id))).await?;
+            if table.deletion_protection_enabled {
+                let name = &table.table_name;
+                return refuse(format!(
+                    "table {name} has deletion protection; turn it off first:\n  aws dynamodb update-table --table-name {name} --no-deletion-protection-enabled"
+                ));
+            }
+        }
+        self.set_phase(id, Phase::Dropping).await?;
+        if table.is_some() {
+            api.run("DeleteTable", &json!({"TableName": generation.table})).await.allow(FaultKind::Missing)?;
+        }
+        self.control.empty(&id.violations_partition()).await?;
+        self.control.delete(DEFINITIONS, &id.to_string()).await?;
+        self.set_phase(id, Phase::Dropped).await
+    }
+
+    async fn set_phase(&self, id: &IndexId, phase: Phase) -> Result<(), Error> {
+        let change = |lineage: Option<Lineage>| {
+            let mut lineage = lineage?;
+            lineage.generations.get_mut(&id.generation)?.phase = phase;
+            lineage.active.take_if(|active| *active == id.generation);
+            Some(lineage)
+        };
+        self.control.update(INDEXES, &id.index, change).await?;
+        Ok(self.catalog.refresh().await.map(drop)?)
+    }
+}

@@ -1,0 +1,15 @@
+//! What operators do to indexes: plan, apply, activate, drop, inspect and watch them.
+
+mod apply;
+pub mod estimate;
+mod generations;
+pub mod inspect;
+mod sample;
+pub mod status;
+mod steps;
+mod tables;
+
+pub use self::{
+    apply::Plan,
+    steps::{Action, Step},
+};

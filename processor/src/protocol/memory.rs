@@ -1,0 +1,92 @@
+//! What a warm process remembers. Each memory is bounded, and only saves work.
+
+use std::{
+    collections::BTreeMap,
+    hash::{BuildHasher, Hash},
+};
+
+use foldhash::fast::FixedState;
+use lru::LruCache;
+use parking_lot::Mutex;
+use xgsi_shared::{
+    EntryKey, IndexId, ItemId,
+    api::Fault,
+    clock::{Clock, Deadline},
+};
+
+use crate::{message::Note, record::Sequence};
+
+struct Recent<K, V, const CAPACITY: usize>(Mutex<LruCache<K, V, FixedState>>);
+
+impl<K: Hash + Eq, V, const CAPACITY: usize> Default for Recent<K, V, CAPACITY> {
+    fn default() -> Self {
+        Self(Mutex::new(LruCache::unbounded_with_hasher(FixedState::default())))
+    }
+}
+
+impl<K: Hash + Eq, V: Copy, const CAPACITY: usize> Recent<K, V, CAPACITY> {
+    fn get(&self, key: &K) -> Option<V> {
+        self.0.lock().peek(key).copied()
+    }
+
+    fn put(&self, key: K, value: V) {
+        let mut cache = self.0.lock();
+        cache.put(key, value);
+        if cache.len() > CAPACITY {
+            cache.pop_lru();
+        }
+    }
+}
+
+/// The highest sequence number applied for each recent item, so that a replay shows nothing stale.
+/// Items are told apart by a hash: a collision costs one needless read.
+#[derive(Default)]
+pub struct Replays(Recent<u64, Sequence, 32_768>);
+
+impl Replays {
+    /// Remembers a run of records, and tells whether it starts at or before one seen earlier.
+    pub fn is_replay(&self, item: &ItemId, first: Sequence, highest: Sequence) -> bool {
+        let item = FixedState::default().hash_one(item);
+        let seen = self.0.get(&item);
+        self.0.put(item, seen.map_or(highest, |seen| seen.max(highest)));
+        seen.is_some_and(|seen| seen >= first)
+    }
+}
+
+/// Keys that a recheck has noted again, and until when that note covers a write.
+/// It keeps a key that never holds still from gathering notes without end.
+#[derive(Default)]
+pub struct Renoted(Recent<(IndexId, EntryKey), Deadline, 16_384>);
+
+fn name(note: &Note) -> (IndexId, EntryKey) {
+    (note.index.clone().into_owned(), note.entry.clone().into_owned())
+}
+
+impl Renoted {
+    pub fn window(&self, note: &Note) -> Option<Deadline> {
+        self.0.get(&name(note))
+    }
+
+    pub fn remember(&self, note: &Note, window: Deadline) {
+        self.0.put(name(note), window);
+    }
+}
+
+/// Tables whose writes have just failed, so that they hold nothing else up.
+#[derive(Default)]
+pub struct Troubles(Mutex<BTreeMap<String, (Fault, Deadline)>>);
+
+impl Troubles {
+    pub fn get(&self, table: &str, clock: &dyn Clock) -> Option<Fault> {
+        let troubles = self.0.lock();
+        troubles.get(table).filter(|(_, until)| !clock.left(*until).is_zero()).map(|(fault, _)| fault.clone())
+    }
+
+    pub fn set(&self, table: &str, fault: Fault, until: Deadline) {
+        self.0.lock().insert(table.to_owned(), (fault, until));
+    }
+
+    pub fn clear(&self, table: &str) {
+        self.0.lock().remove(table);
+    }
+}

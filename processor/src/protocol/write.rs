@@ -1,0 +1,198 @@
+//! Sends writes in concurrent batches, each only while its window is open.
+
+use std::{cell::Cell, collections::BTreeMap, time::Duration};
+
+use backon::BackoffBuilder;
+use futures::{StreamExt, future::join_all, stream};
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+use xgsi_shared::{
+    EntryKey, Item,
+    api::{ATTEMPT_TIME, Fault, FaultKind},
+    catalog::Catalog,
+    clock::Deadline,
+    definition::LONGEST_SETTLE,
+    diff::Write,
+    limits::BATCH_WRITES,
+};
+
+use super::Target;
+use crate::{Processor, log_fault};
+
+/// How long a batch is retried before its writes are given up.
+const BUDGET: Duration = Duration::from_secs(1);
+/// With the concurrency below, this bounds the memory that requests hold.
+const BATCH_BYTES: usize = 256 << 10;
+const CONCURRENT_BATCHES: usize = 128;
+/// The code of a fault that took a whole attempt's time.
+const HUNG: &str = "TimedOut";
+
+/// A write to make, and what became of it.
+pub struct Task<'a> {
+    pub target: Target<'a>,
+    /// No attempt starts after this.
+    window: Deadline,
+    written: Cell<bool>,
+    /// An attempt may land, or may have landed, later than the protocol assumes.
+    uncertain: Cell<bool>,
+}
+
+impl<'a> Task<'a> {
+    pub fn new(target: Target<'a>, window: Deadline) -> Self {
+        Self { target, window, written: Cell::default(), uncertain: Cell::default() }
+    }
+
+    pub fn is_written(&self) -> bool {
+        self.written.get()
+    }
+}
+
+/// What DynamoDB charges to write this many bytes.
+pub fn write_units(bytes: usize) -> f64 {
+    bytes.div_ceil(1024).max(1) as f64
+}
+
+#[derive(Serialize)]
+struct Request<'a> {
+    #[serde(rename = "RequestItems")]
+    tables: BTreeMap<&'a str, Vec<&'a Write<'a>>>,
+}
+
+#[derive(Deserialize)]
+struct Answer {
+    #[serde(rename = "UnprocessedItems", default)]
+    unprocessed: BTreeMap<String, Vec<Unprocessed>>,
+}
+
+#[derive(Deserialize)]
+struct Unprocessed {
+    #[serde(rename = "PutRequest", alias = "DeleteRequest")]
+    request: UnprocessedRow,
+}
+
+#[derive(Deserialize)]
+struct UnprocessedRow {
+    #[serde(rename = "Item", alias = "Key")]
+    row: Item,
+}
+
+impl Answer {
+    fn left(&self, task: &Task) -> bool {
+        let key = task.target.write.key();
+        let mut rows = self.unprocessed.values().flatten().map(|left| &left.request.row);
+        rows.any(|row| EntryKey::parts(row) == Some((&key.pk, &key.sk)))
+    }
+}
+
+fn batches<'t, 'a>(tasks: Vec<&'t Task<'a>>) -> impl Iterator<Item = Vec<&'t Task<'a>>> {
+    tasks.into_iter().peekable().batching(|tasks| {
+        let (mut batch, mut bytes) = (Vec::with_capacity(BATCH_WRITES), 0);
+        while let Some(task) = tasks.next_if(|_| batch.len() < BATCH_WRITES && bytes < BATCH_BYTES) {
+            bytes += task.target.write.size();
+            batch.push(task);
+        }
+        (!batch.is_empty()).then_some(batch)
+    })
+}
+
+impl Processor {
+    /// Makes the writes, whose keys must be distinct, and gives a fault if any was met on the way.
+    /// A request holds one table's writes, since DynamoDB refuses it whole for one missing table.
+    pub(crate) async fn write(&self, catalog: &Catalog, tasks: &[Task<'_>]) -> Option<Fault> {
+        let mut tables: BTreeMap<&str, Vec<&Task>> = BTreeMap::new();
+        tasks.iter().for_each(|task| tables.entry(task.target.table()).or_default().push(task));
+        let concurrency = (CONCURRENT_BATCHES / tables.len().max(1)).clamp(2, 64);
+        let write_table = async |(table, tasks)| {
+            let writes = stream::iter(batches(tasks)).map(|batch| self.write_batch(catalog, table, batch));
+            let fault = writes.buffer_unordered(concurrency).fold(None, async |worst, fault| worst.or(fault)).await;
+            fault.inspect(|fault| tracing::warn!(table, code = fault.code, kind = ?fault.kind, "writes met a fault"))
+        };
+        join_all(tables.into_iter().map(write_table)).await.into_iter().flatten().next()
+    }
+
+    async fn write_batch(&self, catalog: &Catalog, table: &str, mut batch: Vec<&Task<'_>>) -> Option<Fault> {
+        let (clock, size) = (self.clock(), batch.len());
+        let trouble = self.troubles.get(table, clock);
+        // A table that has just failed gets one attempt; one that has just hung gets none.
+        if trouble.as_ref().is_some_and(|fault| fault.code == HUNG) {
+            return trouble;
+        }
+        let budget = clock.after(if trouble.is_some() { Duration::ZERO } else { BUDGET });
+        let (mut pauses, mut met) = (self.control.api.backoff().build(), None);
+        loop {
+            batch.retain(|task| !clock.left(task.window).is_zero());
+            if batch.is_empty() {
+                return met;
+            }
+            let Err(fault) = self.attempt(catalog, table, &mut batch).await else {
+                if met.is_none() && trouble.is_some() {
+                    self.troubles.clear(table);
+                }
+                return met;
+            };
+            // One bad write gets a whole batch refused, and must not starve the others.
+            if fault.kind == FaultKind::Rejected && batch.len() > 1 {
+                let singly = batch.iter().map(|task| Box::pin(self.write_batch(catalog, table, vec![task])));
+                return join_all(singly).await.into_iter().flatten().next();
+            }
+            match pauses.next().filter(|pause| fault.is_passing() && *pause < clock.left(budget)) {
+                Some(pause) => tokio::time::sleep(pause).await,
+                None => {
+                    if batch.len() * 2 > size && fault.kind != FaultKind::Rejected {
+                        self.troubles.set(table, fault.clone(), clock.after(catalog.window()));
+                    }
+                    return Some(fault);
+                }
+            }
+            met = Some(fault);
+        }
+    }
+
+    /// One request. It leaves in `batch` the writes that are not known to be done.
+    async fn attempt(&self, catalog: &Catalog, table: &str, batch: &mut Vec<&Task<'_>>) -> Result<(), Fault> {
+        let index = batch[0].target.index;
+        let writes: Vec<&Write> = batch.iter().map(|task| &task.target.write).collect();
+        let mut body = Vec::with_capacity(writes.iter().map(|write| write.size() * 3 / 2 + 200).sum());
+        serde_json::to_writer(&mut body, &Request { tables: [(table, writes)].into() }).expect("entries serialize");
+        let sent = Instant::now();
+        let answer = self.control.api.attempt::<Answer>("BatchWriteItem", body.into()).await;
+        let is_late = sent.elapsed() > catalog.settle() / 2;
+        if answer.as_ref().map_or_else(|fault| fault.kind == FaultKind::Unknown, |_| is_late) {
+            batch.iter().for_each(|task| task.uncertain.set(true));
+        }
+        if let Ok(answer) = &answer {
+            for task in batch.extract_if(.., |task| !answer.left(task)) {
+                task.written.set(true);
+            }
+        }
+        let result = match answer {
+            Ok(_) if batch.is_empty() => Ok(()),
+            Ok(_) => Err(Fault::new(FaultKind::Throttled, "BatchWriteItem", "writes were left unprocessed")),
+            Err(fault) if sent.elapsed() >= ATTEMPT_TIME => Err(Fault { code: HUNG.to_owned(), ..fault }),
+            Err(fault) => Err(fault),
+        };
+        if result.as_ref().is_err_and(|fault| fault.kind == FaultKind::Throttled) {
+            self.metrics.count(&index.id, |counts| counts.throttles += batch.len() as u64);
+        }
+        result
+    }
+
+    /// Counts what was written, and notes with the longest delay each write that could still land.
+    pub(crate) async fn account(&self, catalog: &Catalog, tasks: &[Task<'_>]) -> Result<(), Fault> {
+        let written = tasks.iter().filter(|task| task.is_written()).map(|task| &task.target);
+        for (index, targets) in &written.chunk_by(|target| &target.index.id) {
+            self.metrics.count(index, |counts| {
+                for target in targets {
+                    counts.writes += 1;
+                    counts.violations +=
+                        u64::from(matches!(&target.write, Write::Put { entry } if entry.key.violation));
+                }
+            });
+        }
+        let uncertain = tasks.iter().filter(|task| task.uncertain.get()).map(|task| task.target.note());
+        self.note(catalog, uncertain, LONGEST_SETTLE)
+            .await
+            .inspect_err(|fault| log_fault("note uncertain writes", fault))
+    }
+}

@@ -1,0 +1,131 @@
+//! Stream records, as both Lambda events and `GetRecords` spell them.
+
+use std::borrow::Cow;
+
+use serde::Deserialize;
+use xgsi_shared::{Item, clock::Time};
+
+/// A sequence number as a value. Its 40 digits overflow any one integer.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Sequence(u128, u128);
+
+impl Sequence {
+    fn parse(text: &str) -> Option<Self> {
+        let (high, low) = text.split_at_checked(text.len().saturating_sub(30))?;
+        Some(Self(if high.is_empty() { 0 } else { high.parse().ok()? }, low.parse().ok()?))
+    }
+}
+
+/// One change to one item.
+#[derive(Debug)]
+pub struct Change {
+    pub key: Item,
+    pub old: Option<Item>,
+    pub new: Option<Item>,
+}
+
+/// One record. Parsing never fails, so that a bad record spares the others.
+#[derive(Debug)]
+pub struct Record<'a> {
+    /// The sequence number as it was given; empty if there was none.
+    pub number: Cow<'a, str>,
+    pub sequence: Option<Sequence>,
+    /// When the change was made, rounded down to the second.
+    pub at: Option<Time>,
+    source: Cow<'a, str>,
+    /// The change, or why it can never be indexed.
+    pub change: Result<Change, &'static str>,
+}
+
+#[derive(Deserialize)]
+struct Outer<'a, Inner> {
+    #[serde(rename = "eventName", default, borrow)]
+    name: Cow<'a, str>,
+    #[serde(rename = "eventSourceARN", default, borrow)]
+    source: Cow<'a, str>,
+    dynamodb: Inner,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Whole<'a> {
+    #[serde(default, borrow)]
+    sequence_number: Cow<'a, str>,
+    approximate_creation_date_time: Option<serde_json::Value>,
+    keys: Item,
+    old_image: Option<Item>,
+    new_image: Option<Item>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Numbered {
+    sequence_number: String,
+}
+
+impl<'a> Record<'a> {
+    pub fn parse(json: &'a str) -> Self {
+        let Ok(Outer { name, source, dynamodb: whole }) = serde_json::from_str::<Outer<Whole>>(json) else {
+            let number = serde_json::from_str::<Outer<Numbered>>(json).map(|record| record.dynamodb.sequence_number);
+            let number = Cow::<str>::Owned(number.unwrap_or_default());
+            let change = Err("it is not a stream record in DynamoDB JSON");
+            return Self { sequence: Sequence::parse(&number), number, at: None, source: Cow::default(), change };
+        };
+        // No item is empty, but some tools write an absent image that way.
+        let [old, new] = [whole.old_image, whole.new_image].map(|image| image.filter(|item| !item.is_empty()));
+        let change = match (&*name, &old, &new) {
+            ("MODIFY" | "REMOVE", None, _) | ("MODIFY" | "INSERT", _, None) | (_, None, None) => {
+                Err("it lacks an image; the stream must be NEW_AND_OLD_IMAGES")
+            }
+            _ => Ok(Change { key: whole.keys, old, new }),
+        };
+        let seconds = whole.approximate_creation_date_time.and_then(|time| time.as_f64()).filter(|time| *time >= 1.0);
+        Self {
+            sequence: Sequence::parse(&whole.sequence_number),
+            number: whole.sequence_number,
+            at: seconds.map(|seconds| Time((seconds * 1000.0) as u64)),
+            source,
+            change,
+        }
+    }
+
+    /// Whether its ARN names some other table.
+    pub fn is_foreign_to(&self, table: &str) -> bool {
+        self.source.split('/').nth(1).is_some_and(|name| name != table)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn time_of(field: &str) -> Option<Time> {
+        let json = format!(r#"{{"dynamodb":{{{field}"Keys":{{"id":{{"S":"a"}}}},"NewImage":{{"id":{{"S":"a"}}}}}}}}"#);
+        let record = Record::parse(&json);
+        assert!(record.change.is_ok());
+        record.at
+    }
+
+    #[test]
+    fn a_time_may_be_whole_fractional_or_absent() {
+        assert_eq!(time_of(r#""ApproximateCreationDateTime":1700000000,"#), Some(Time(1_700_000_000_000)));
+        assert_eq!(time_of(r#""ApproximateCreationDateTime":1700000000.0,"#), Some(Time(1_700_000_000_000)));
+        assert_eq!(time_of(r#""ApproximateCreationDateTime":1.7000000005E9,"#), Some(Time(1_700_000_000_500)));
+        for absent in ["", r#""ApproximateCreationDateTime":null,"#, r#""ApproximateCreationDateTime":0,"#] {
+            assert_eq!(time_of(absent), None);
+        }
+    }
+
+    #[test]
+    fn sequence_numbers_compare_by_value() {
+        let ascending = ["9", "0010", &"9".repeat(21), &format!("1{}", "0".repeat(39)), &"9".repeat(40)];
+        assert!(ascending.map(|text| Sequence::parse(text).unwrap()).is_sorted_by(|a, b| a < b));
+    }
+
+    #[test]
+    fn a_bad_record_keeps_its_number() {
+        let record = Record::parse(r#"{"dynamodb":{"SequenceNumber":"7","Keys":{"id":{"X":1}}}}"#);
+        assert!(record.change.is_err());
+        assert_eq!(record.number, "7");
+    }
+}
