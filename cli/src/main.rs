@@ -1,1 +1,5 @@
-fn main() {}
+//! The `xgsi` command.
+
+fn main() -> std::process::ExitCode {
+    xgsi::main()
+}

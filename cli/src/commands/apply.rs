@@ -1,0 +1,67 @@
+//! `xgsi apply`.
+
+use anyhow::Result;
+use itertools::Itertools;
+use serde_json::json;
+use xgsi_processor::{job::Tally, lifecycle::Action};
+use xgsi_shared::catalog::{Catalog, State};
+
+use super::plan;
+use crate::{
+    args::{Global, Scan},
+    output::{confirm, count, note},
+    progress::{carry_out, units},
+};
+
+const SAMPLE_ITEMS: usize = 1000;
+
+pub async fn run(global: &Global, yes: bool, activate: bool, scan: &Scan) -> Result<()> {
+    let (config, processor) = (global.definitions()?, global.operator().await?);
+    let plan = processor.plan(&config, SAMPLE_ITEMS, scan.options()).await?;
+    note(&plan::describe(&plan));
+    plan.check()?;
+    let has_work = plan
+        .steps
+        .iter()
+        .any(|step| step.is_new() || matches!(step.action, Action::Resume { .. } | Action::Activate { .. }));
+    confirm(yes || !has_work, "\nGo ahead?")?;
+    drop(plan);
+
+    let mut tally = Tally::default();
+    for job in processor.apply(&config, activate, scan.options()).await? {
+        tally.add(&carry_out(&processor, &job, scan.no_wait).await?.unwrap_or_default());
+    }
+    if !scan.no_wait {
+        processor.confirm_applied(&config).await?;
+    }
+    let catalog = processor.catalog.refresh().await?;
+    let states = catalog
+        .live
+        .keys()
+        .map(|id| json!({"index": id.index, "generation": id.generation, "state": catalog.state(id)}));
+    let result = json!({"indexes": states.collect_vec(), "backfill": tally});
+    Ok(global.output.report(&result, || describe(&catalog, &tally))?)
+}
+
+fn describe(catalog: &Catalog, tally: &Tally) -> String {
+    let mut lines = Vec::new();
+    if tally.items > 0 {
+        let (items, entries) = (count(tally.items, "item", "items"), count(tally.entries, "entry", "entries"));
+        lines.push(format!("Read {items} and wrote {entries}, with {}.", units(tally)));
+    }
+    if tally.violations > 0 {
+        lines.push(format!("Found {}; `xgsi status` lists some.", count(tally.violations, "violation", "violations")));
+    }
+    for id in catalog.live.keys() {
+        let (name, number, state) = (&id.index, id.generation, catalog.state(id));
+        let next = match state {
+            State::Retired if catalog.indexes[name].active > Some(number) => {
+                format!(", and costs writes until `xgsi drop {name} --generation {number}`")
+            }
+            State::Retired => format!("; `xgsi activate {name} --generation {number}` switches readers to it"),
+            _ => String::new(),
+        };
+        lines.push(format!("{name} generation {number} is {}{next}.", state.name()));
+    }
+    lines.join("\n")
+}

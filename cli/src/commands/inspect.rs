@@ -1,0 +1,45 @@
+//! `xgsi inspect`.
+
+use anyhow::Result;
+use itertools::Itertools;
+use xgsi_processor::lifecycle::inspect::IndexView;
+
+use crate::{
+    args::Global,
+    output::json,
+    values::{parse_key, show_parts},
+};
+
+pub async fn run(global: &Global, key: &str) -> Result<()> {
+    let processor = global.operator().await?;
+    let inspection = processor.inspect(&parse_key(key, &processor.base_table().await?.key())?).await?;
+    Ok(global.output.report(&inspection, || match &inspection.indexes[..] {
+        _ if !inspection.exists => {
+            "The table has no such item, so it should have no entries; `xgsi verify` finds any that are left.".into()
+        }
+        [] => "The item exists, and the table has no xgsi indexes.".into(),
+        indexes => indexes.iter().map(describe).join("\n\n"),
+    })?)
+}
+
+fn describe(view: &IndexView) -> String {
+    let rules = view.rules.iter().map(|rule| {
+        let outcome = match &rule.key {
+            Some(key) => format!("gives {}", show_parts(key)),
+            None => format!("gives nothing: {}", rule.reason.as_deref().unwrap_or_default()),
+        };
+        format!("  {} {outcome}", rule.entity.as_ref().map_or("its rule".to_owned(), |name| format!("rule {name}")))
+    });
+    let entries = view.entries.iter().map(|entry| {
+        let state = entry.drift.map_or("stored", |drift| drift.name());
+        match &entry.violation {
+            Some(reason) => format!("  violation, {state}: {reason}"),
+            None => format!("  entry, {state}: {} {}", json(&entry.key.pk), json(&entry.key.sk)),
+        }
+    });
+    [format!("{} generation {} ({})", view.id.index, view.id.generation, view.state.name())]
+        .into_iter()
+        .chain(rules)
+        .chain(entries)
+        .join("\n")
+}

@@ -1,0 +1,95 @@
+//! `xgsi plan`, whose account `apply` also shows.
+
+use anyhow::Result;
+use indicatif::HumanCount;
+use itertools::Itertools;
+use serde_json::json;
+use xgsi_processor::lifecycle::{
+    Action, Plan, Step,
+    estimate::{Estimate, Price, Sample},
+};
+
+use crate::{
+    args::{Global, Rates},
+    output::{count, table},
+    values::{show_key, show_parts},
+};
+
+pub async fn run(global: &Global, sample: usize, rates: &Rates) -> Result<()> {
+    let config = global.definitions()?;
+    let plan = global.operator().await?.plan(&config, sample, rates.options()).await?;
+    let result = json!({
+        "table": config.table,
+        "steps": plan.steps,
+        "sampled_items": plan.sample.items.len(),
+        "table_items": plan.sample.table_items,
+        "estimates": plan.estimates,
+    });
+    Ok(global.output.report(&result, || describe(&plan))?)
+}
+
+pub fn describe(plan: &Plan) -> String {
+    if plan.steps.is_empty() {
+        return "The file defines no index.".to_owned();
+    }
+    let estimates = plan.estimates.iter().map(|estimate| describe_estimate(estimate, &plan.sample));
+    [plan.steps.iter().map(describe_step).join("\n")].into_iter().chain(estimates).join("\n\n")
+}
+
+fn describe_step(Step { index, action }: &Step) -> String {
+    match action {
+        Action::Create => format!("+ {index}: create and backfill"),
+        Action::Change { differences } => {
+            format!("~ {index}: build a new generation beside the present one ({})", differences.join(", "))
+        }
+        Action::Resume { generation } => format!("~ {index}: finish building generation {generation}"),
+        Action::Activate { generation } => format!("~ {index}: switch readers to generation {generation}"),
+        Action::Keep { generation } => format!("= {index}: generation {generation} is up to date"),
+        Action::Stale { .. } => format!("! {index}: stale; run `xgsi verify {index} --repair`"),
+        Action::Unlisted => format!("? {index}: not in the file, and kept until `xgsi drop {index}`"),
+    }
+}
+
+fn describe_estimate(estimate: &Estimate, sample: &Sample) -> String {
+    let items = count(sample.items.len() as u64, "item", "items");
+    let scope = if sample.is_whole {
+        format!("all {items}")
+    } else {
+        format!("{items} of about {}", HumanCount(sample.table_items))
+    };
+    let rules = estimate.rules.iter().map(|rule| {
+        let example = rule.example.as_deref().map(show_parts).unwrap_or_default();
+        [rule.entity.clone().unwrap_or("-".into()), rule.items.to_string(), rule.entries.to_string(), example]
+    });
+    let mut lines = vec![
+        format!("{}, tried on {scope}:", estimate.index),
+        table(&["rule", "items", "entries", "example key"], rules),
+    ];
+    if estimate.violations > 0 {
+        lines.push(format!("{} cannot be indexed, such as:", count(estimate.violations as u64, "item", "items")));
+        lines.extend(estimate.violation_examples.iter().map(|it| format!("  {}: {}", show_key(&it.key), it.reason)));
+    }
+    lines.extend(estimate.hot_keys.iter().map(|hot| {
+        let (key, percent) = (show_parts(&hot.key), hot.share * 100.0);
+        format!("{key} takes {percent:.0}% of the entries; on a busy table, set shards = {}", hot.suggested_shards)
+    }));
+    let dollars = &estimate.dollars;
+    let row = |(what, price): (&str, Price)| {
+        [what.to_owned(), format!("${:.2}", price.xgsi), format!("${:.2}", price.native)]
+    };
+    let costs = [
+        ("backfill", dollars.backfill),
+        ("1M inserts", dollars.insert),
+        ("1M updates", dollars.update),
+        ("1M key moves", dollars.key_move),
+        ("1M deletes", dollars.delete),
+    ];
+    lines.push(format!("\n{}", table(&["on-demand cost", "xgsi", "native GSI"], costs.map(row))));
+    let (reads, writes) = (estimate.backfill_read_units.ceil() as u64, estimate.backfill_write_units.ceil() as u64);
+    lines.push(format!(
+        "The backfill takes about {} read units and {} write units.",
+        HumanCount(reads),
+        HumanCount(writes)
+    ));
+    lines.join("\n")
+}

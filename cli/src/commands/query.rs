@@ -1,0 +1,71 @@
+//! `xgsi query`.
+
+use anyhow::Result;
+use futures::TryStreamExt;
+use itertools::Itertools;
+use xgsi_shared::{Index, Query, Range, Reader, Scalar, Value};
+
+use crate::{
+    args::{Form, Global, QueryArguments, RangeArguments},
+    failure::Usage,
+    output::{json, note, say},
+    values,
+};
+
+pub async fn run(global: &Global, arguments: &QueryArguments) -> Result<()> {
+    let reader = global.reader().await?;
+    let query = build(arguments, &*reader.index(&arguments.index, arguments.allow_stale).await?)?;
+    if arguments.explain {
+        return Ok(reader.explain(&query).await?.iter().try_for_each(|request| say(&json(request)))?);
+    }
+    print(&reader, query, global.output).await
+}
+
+/// Prints each page as it comes, so that memory does not grow with the result.
+pub async fn print(reader: &Reader, query: Query, form: Form) -> Result<()> {
+    let (mut pages, mut cursor, mut is_empty) = (std::pin::pin!(reader.pages(query)), None, true);
+    while let Some(page) = pages.try_next().await? {
+        form.items(&page.items, page.index.key_schema.names())?;
+        (cursor, is_empty) = (page.cursor, is_empty && page.items.is_empty());
+    }
+    match cursor {
+        Some(cursor) => note(&format!("cursor: {cursor}")),
+        None if is_empty && form == Form::Table => note("No entries."),
+        None => {}
+    }
+    Ok(())
+}
+
+/// A value past the last part is read as a string, and the query client then says what is wrong.
+fn typed(text: &str, types: &[Scalar], at: usize) -> Result<Value, Usage> {
+    values::parse(text, types.get(at).copied().unwrap_or(Scalar::S))
+}
+
+fn range(arguments: &RangeArguments, value: impl Fn(&str) -> Result<Value, Usage>) -> Result<Option<Range>, Usage> {
+    Ok(Some(match arguments {
+        RangeArguments { lt: Some(text), .. } => Range::Lt(value(text)?),
+        RangeArguments { le: Some(text), .. } => Range::Le(value(text)?),
+        RangeArguments { gt: Some(text), .. } => Range::Gt(value(text)?),
+        RangeArguments { ge: Some(text), .. } => Range::Ge(value(text)?),
+        RangeArguments { begins_with: Some(text), .. } => Range::BeginsWith(value(text)?),
+        RangeArguments { between, .. } => match &between[..] {
+            [low, high] => Range::Between(value(low)?, value(high)?),
+            _ => return Ok(None),
+        },
+    }))
+}
+
+fn build(arguments: &QueryArguments, index: &Index) -> Result<Query> {
+    let (partition, sort) = (index.definition.partition_types(), index.definition.sort_types());
+    let parts =
+        |texts: &[String], types| texts.iter().enumerate().map(|(at, text)| typed(text, types, at)).try_collect();
+    let mut query = Query::default();
+    query.index.clone_from(&arguments.index);
+    query.partition = parts(&arguments.pk, &partition)?;
+    query.equal = parts(&arguments.eq, &sort)?;
+    query.range = range(&arguments.range, |text| typed(text, &sort, arguments.eq.len()))?;
+    query.limit = arguments.limit.map(usize::from);
+    query.cursor = arguments.cursor.as_deref().map(str::parse).transpose()?;
+    (query.descending, query.fetch, query.allow_stale) = (arguments.desc, arguments.fetch, arguments.allow_stale);
+    Ok(query)
+}

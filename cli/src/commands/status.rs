@@ -1,0 +1,125 @@
+//! `xgsi status`, and pausing the jobs that it shows.
+
+use std::{
+    process::ExitCode,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, bail};
+use itertools::Itertools;
+use serde_json::json;
+use xgsi_processor::{
+    Processor,
+    lifecycle::status::{JobStatus, Status},
+};
+use xgsi_shared::{api::FaultKind, catalog::State, clock::Time};
+
+use super::verify;
+use crate::{
+    args::Global,
+    failure::TROUBLE,
+    output::{count, note, table},
+    progress::fraction,
+    values::show_key,
+};
+
+/// Violations are counted up to this, for each generation.
+const VIOLATIONS: u64 = 1000;
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
+const WAKE_INTERVAL: Duration = Duration::from_secs(2);
+/// How long a wait bears with no sign of a processor, or of a build's moving.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+pub async fn run(global: &Global, check: bool, wait: bool, timeout: Option<Duration>) -> Result<ExitCode> {
+    let processor = global.operator().await?;
+    match processor.check_source().await {
+        // Credentials that may only read still get a status.
+        Err(fault) if fault.kind == FaultKind::Denied => note(&format!("The table itself was not checked: {fault}")),
+        Ok(None) if processor.catalog.get().await?.source.is_none() => drop(processor.base_table().await?),
+        checked => drop(checked?),
+    }
+    let hindrance = if wait { settle(&processor, timeout.unwrap_or(Duration::MAX)).await? } else { None };
+    let status = processor.status(VIOLATIONS as usize).await?;
+    global.output.report(&status, || describe(&status))?;
+    match hindrance {
+        _ if check && !status.trouble.is_empty() => Ok(ExitCode::from(TROUBLE)),
+        Some(hindrance) => bail!("stopped waiting: {hindrance}"),
+        None => Ok(ExitCode::SUCCESS),
+    }
+}
+
+/// Waits until every change made before now has reached finished indexes. Gives the reason if it stops short.
+pub async fn settle(processor: &Processor, timeout: Duration) -> Result<Option<&'static str>> {
+    let (asked_at, began, mut woken) = (processor.now(), Instant::now(), None);
+    loop {
+        let status = processor.status(1).await?;
+        let running = status
+            .jobs
+            .iter()
+            .filter(|job| job.result.is_none() && (job.on_lambda || job.kind == "build"))
+            .collect_vec();
+        let is_building = status.generations.iter().any(|it| it.state == State::Building);
+        let is_busy = is_building || running.iter().any(|job| job.on_lambda);
+        let is_behind = status.caught_up_at < asked_at || status.generations.iter().any(|it| it.repairs_queued);
+        let moved_at: Time = running.iter().map(|job| job.progress.touched_at).fold(asked_at, Time::max);
+        let is_stalled =
+            processor.now().since(moved_at) > PATIENCE * 4 + Duration::from_secs(status.settle_seconds * 2);
+        return Ok(Some(match () {
+            () if status.generations.is_empty() || !is_busy && !is_behind => return Ok(None),
+            () if running.iter().any(|job| job.paused.is_some()) => "a job is paused",
+            () if status.processors == 0 && began.elapsed() > PATIENCE => "no processor is running",
+            () if is_building && is_stalled => "no build is moving; run `xgsi apply` again",
+            () if began.elapsed() > timeout => "the time is up",
+            () => {
+                if woken.is_none_or(|at: Instant| at.elapsed() > WAKE_INTERVAL) && !is_busy {
+                    woken = Some(Instant::now());
+                    processor.wake().await?;
+                }
+                tokio::time::sleep(if is_busy { POLL_INTERVAL * 4 } else { POLL_INTERVAL }).await;
+                continue;
+            }
+        }));
+    }
+}
+
+fn describe(status: &Status) -> String {
+    if status.generations.is_empty() {
+        return format!("{} has no xgsi indexes; define one in xgsi.toml, and run `xgsi apply`.", status.table);
+    }
+    let rows = status.generations.iter().map(|it| {
+        let lag =
+            format!("{:.1} s{}", it.lag_ms as f64 / 1000.0, if it.repairs_queued { ", repairs queued" } else { "" });
+        let violations = format!("{}{}", it.violations, if it.violations >= VIOLATIONS { "+" } else { "" });
+        [it.id.index.clone(), it.id.generation.to_string(), it.state.name().to_owned(), lag, violations]
+    });
+    let processors = count(status.processors as u64, "processor", "processors");
+    let mut lines = vec![
+        format!("{}: {processors}, settle {} s\n", status.table, status.settle_seconds),
+        table(&["index", "generation", "state", "lag", "violations"], rows),
+    ];
+    for generation in &status.generations {
+        let examples = generation.violation_examples.iter();
+        lines
+            .extend(examples.map(|it| format!("violation in {}: {}: {}", generation.id, show_key(&it.key), it.reason)));
+    }
+    lines.extend(status.jobs.iter().map(describe_job));
+    lines.extend(status.trouble.iter().map(|trouble| format!("! {trouble}")));
+    lines.join("\n")
+}
+
+fn describe_job(job: &JobStatus) -> String {
+    let subject = format!("\n{} {}", job.kind, job.indexes.iter().join(", "));
+    if let Some(tally) = &job.result {
+        return format!("{subject}, as it last ended:\n{}", verify::describe(tally));
+    }
+    let place = if job.on_lambda { "on Lambda" } else { "if its command has stopped, run it again to resume" };
+    let (percent, items) =
+        (fraction(&job.progress, job.expected_items) * 100.0, count(job.progress.tally.items, "item", "items"));
+    format!("{subject}: {percent:.0}%, {items} ({place})")
+}
+
+pub async fn set_paused(global: &Global, paused: bool) -> Result<()> {
+    let jobs = global.operator().await?.set_paused(paused).await?;
+    let (result, verb) = (json!({"jobs": jobs.len(), "paused": paused}), if paused { "Paused" } else { "Resumed" });
+    Ok(global.output.report(&result, || format!("{verb} {} on Lambda.", count(jobs.len() as u64, "job", "jobs")))?)
+}

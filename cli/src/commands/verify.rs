@@ -1,0 +1,76 @@
+//! `xgsi verify`.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use xgsi_processor::job::{Findings, Tally, Work};
+use xgsi_shared::catalog::State;
+
+use crate::{
+    args::{Global, Scan},
+    failure::TROUBLE,
+    output::{count, note, table},
+    progress::{carry_out, units},
+    values::show_key,
+};
+
+pub async fn run(global: &Global, index: Option<&str>, work: Work, scan: &Scan) -> Result<ExitCode> {
+    let processor = global.operator().await?;
+    let (table, repair) = (processor.base_table().await?, matches!(work, Work::Verify { repair: true, .. }));
+    if repair {
+        // A loss that is found after the repair began would outlast it.
+        processor.check_source().await?;
+    }
+    let indexes = processor.ready_generations(index).await?;
+    let job = processor.open_job(&table, work, indexes, scan.options()).await?;
+    let Some(mut tally) = carry_out(&processor, &job, scan.no_wait).await? else { return Ok(ExitCode::SUCCESS) };
+    for id in &job.indexes {
+        tally.findings.entry(id.to_string()).or_default();
+    }
+    let total = |field: fn(&Findings) -> u64| tally.findings.values().map(field).sum::<u64>();
+    let result = serde_json::json!({
+        "missing": total(|it| it.missing),
+        "dangling": total(|it| it.dangling),
+        "different": total(|it| it.different),
+        "repaired": total(|it| it.repaired),
+        "items": tally.items,
+        "entries": tally.entries,
+        "read_units": tally.read_units,
+        "indexes": tally.findings,
+    });
+    global.output.report(&result, || describe(&tally))?;
+    let catalog = processor.catalog.refresh().await?;
+    for id in job.indexes.iter().filter(|id| catalog.state(id) == State::Stale) {
+        note(&format!("{id} is still marked stale; `xgsi status` gives the remedy."));
+    }
+    match total(Findings::left) {
+        0 => return Ok(ExitCode::SUCCESS),
+        _ if repair => {
+            note("Some repairs have not landed; `xgsi status` shows whether a processor is working on them.")
+        }
+        _ => note("`xgsi verify --repair` mends these."),
+    }
+    Ok(ExitCode::from(TROUBLE))
+}
+
+pub fn describe(tally: &Tally) -> String {
+    let rows = tally.findings.iter().map(|(index, it)| {
+        let numbers = [it.missing, it.dangling, it.different, it.repaired, it.violations];
+        [index.clone()].into_iter().chain(numbers.map(|number| number.to_string()))
+    });
+    let mut lines = vec![table(&["index", "missing", "dangling", "different", "repaired", "violations"], rows)];
+    for (index, findings) in &tally.findings {
+        lines.extend(
+            findings.examples.iter().map(|(drift, key)| format!("{} in {index}: {}", drift.name(), show_key(key))),
+        );
+        if findings.misreported_violations > 0 {
+            lines.push(format!(
+                "{index} lists {} wrongly.",
+                count(findings.misreported_violations, "violation", "violations")
+            ));
+        }
+    }
+    let (items, entries) = (count(tally.items, "item", "items"), count(tally.entries, "entry", "entries"));
+    lines.push(format!("Checked {items} and {entries}, with {}.", units(tally)));
+    lines.join("\n")
+}

@@ -1,0 +1,135 @@
+//! One `Query` request, answered through the query client.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize, de::IgnoredAny};
+use xgsi_shared::{
+    Item,
+    definition::{Bindings, Projection, SyntaxError},
+    to_json,
+};
+
+use super::{Endpoint, Refusal, keys::KeyNames};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Request {
+    table_name: String,
+    index_name: Option<String>,
+    key_condition_expression: Option<String>,
+    filter_expression: Option<String>,
+    projection_expression: Option<String>,
+    expression_attribute_names: Option<BTreeMap<String, String>>,
+    expression_attribute_values: Option<Item>,
+    exclusive_start_key: Option<Item>,
+    limit: Option<i64>,
+    scan_index_forward: Option<bool>,
+    select: Option<String>,
+    consistent_read: Option<bool>,
+    return_consumed_capacity: Option<String>,
+    #[serde(flatten)]
+    others: BTreeMap<String, IgnoredAny>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "PascalCase")]
+struct Answer {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    items: Option<Vec<Item>>,
+    count: usize,
+    scanned_count: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    last_evaluated_key: Option<Item>,
+}
+
+impl Request {
+    fn unsupported(&self) -> Option<&str> {
+        let others = [
+            (self.index_name.is_none(), "a Query without IndexName; send that to DynamoDB itself"),
+            (self.consistent_read == Some(true), "ConsistentRead, just as a native GSI does not"),
+            (self.return_consumed_capacity.as_ref().is_some_and(|it| it != "NONE"), "ReturnConsumedCapacity"),
+        ];
+        self.others.keys().map(String::as_str).chain(others.into_iter().filter(|it| it.0).map(|it| it.1)).next()
+    }
+
+    /// Whether the answer holds items, and not only their count.
+    fn wants_items(&self, projection: &Projection) -> Result<bool, Refusal> {
+        match (self.select.as_deref(), &self.projection_expression) {
+            (None, _) | (Some("ALL_PROJECTED_ATTRIBUTES"), None) | (Some("SPECIFIC_ATTRIBUTES"), Some(_)) => Ok(true),
+            (Some("ALL_ATTRIBUTES"), None) if *projection == Projection::All => Ok(true),
+            (Some("ALL_ATTRIBUTES"), None) => {
+                Err(Refusal::invalid("Select is ALL_ATTRIBUTES, but the index does not project them all"))
+            }
+            (Some("COUNT"), None) => Ok(false),
+            (Some(select), Some(_)) => {
+                Err(Refusal::invalid(format!("Select cannot be {select} with a ProjectionExpression")))
+            }
+            (Some(select), None) => {
+                Err(Refusal::invalid(format!("Select cannot be {select} without a ProjectionExpression")))
+            }
+        }
+    }
+}
+
+fn parse<T>(
+    field: &str,
+    text: Option<&str>,
+    parser: impl FnOnce(&str) -> Result<T, SyntaxError>,
+) -> Result<Option<T>, Refusal> {
+    text.map(parser)
+        .transpose()
+        .map_err(|error| Refusal::invalid(format!("Invalid {field}, at byte {}: {error}", error.offset)))
+}
+
+impl Endpoint {
+    pub(super) async fn query(&self, body: &[u8]) -> Result<String, Refusal> {
+        let mut request: Request =
+            serde_json::from_slice(body).map_err(|error| Refusal::new("SerializationException", error.to_string()))?;
+        if let Some(what) = request.unsupported() {
+            return Err(Refusal::invalid(format!("xgsi serve does not support {what}")));
+        }
+        // A table may also be named by its ARN.
+        if request.table_name.rsplit('/').next() != Some(&self.table) {
+            return Err(Refusal::new(
+                "ResourceNotFoundException",
+                format!("this endpoint serves only the table {}", self.table),
+            ));
+        }
+        let bindings = Bindings {
+            names: request.expression_attribute_names.take().unwrap_or_default(),
+            values: request.expression_attribute_values.take().unwrap_or_default(),
+        };
+        let tests = parse("KeyConditionExpression", request.key_condition_expression.as_deref(), |text| {
+            bindings.key_tests(text)
+        })?;
+        let filter = parse("FilterExpression", request.filter_expression.as_deref(), |text| bindings.filter(text))?;
+        let selection =
+            parse("ProjectionExpression", request.projection_expression.as_deref(), |text| bindings.selection(text))?;
+
+        let index = self.reader.index(request.index_name.as_deref().unwrap_or_default(), self.allow_stale).await?;
+        let (names, wants_items) = (KeyNames::of(&index), request.wants_items(&index.definition.projection)?);
+        let mut query = names.query(tests.unwrap_or_default())?;
+        query.cursor = request.exclusive_start_key.as_ref().map(|start| names.cursor(start)).transpose()?;
+        query.limit = request.limit.map(|limit| limit.max(0) as usize);
+        (query.descending, query.allow_stale) = (request.scan_index_forward == Some(false), self.allow_stale);
+
+        let mut page = self.reader.page(&query).await?;
+        let (names, scanned_count) = (KeyNames::of(&page.index), page.items.len());
+        if names.is_computed {
+            let sort_keys = page.sort_keys();
+            page.items.iter_mut().zip(sort_keys).for_each(|(item, sort)| names.label(item, &query.partition, sort));
+        }
+        let mut items = page.items;
+        items.retain(|item| filter.as_ref().is_none_or(|filter| filter.false_clause(item).is_none()));
+        if let Some(selection) = selection {
+            items = items.into_iter().map(|item| selection.apply(item)).collect();
+        }
+        let last_evaluated_key = page.cursor.map(|cursor| names.last_key(cursor));
+        Ok(to_json(&Answer {
+            count: items.len(),
+            scanned_count,
+            items: wants_items.then_some(items),
+            last_evaluated_key,
+        }))
+    }
+}
