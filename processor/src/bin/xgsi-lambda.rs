@@ -32,5 +32,5 @@ async fn main() -> Result<(), Error> {
         // The runtime logs this error, so it holds only the code.
         response.map_err(|fault| Error::from(format!("{} failed: {}", fault.operation, fault.code)))
     };
-    lambda_runtime::run(service_fn(|event| handle(event))).await
+    lambda_runtime::run(service_fn(handle)).await
 }

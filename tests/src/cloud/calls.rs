@@ -1,0 +1,226 @@
+//! Reads a request, and carries it out.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use xgsi_shared::{Item, clock::Time, to_json};
+
+use super::{
+    Answer, BASE, Cloud, QUEUE_URL, Skip,
+    queue::Entry,
+    table::{Table, read_units},
+};
+
+const MISSING: &str = "ResourceNotFoundException";
+const INVALID: &str = "ValidationException";
+
+/// The fields of every request but the batches.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub(super) struct Request {
+    table_name: String,
+    resource_arn: String,
+    #[serde(alias = "Key")]
+    item: Item,
+    condition_expression: Option<String>,
+    expression_attribute_values: Item,
+    exclusive_start_key: Option<Item>,
+    limit: Option<usize>,
+    segment: u64,
+    total_segments: Option<u64>,
+    tags: serde_json::Value,
+    queue_url: String,
+    entries: Vec<Entry>,
+    pub stream_arn: String,
+    pub exclusive_start_shard_id: Option<String>,
+    pub shard_id: String,
+    pub sequence_number: Option<String>,
+    pub shard_iterator: String,
+}
+
+#[derive(Deserialize)]
+struct Batch<T> {
+    #[serde(rename = "RequestItems")]
+    tables: BTreeMap<String, T>,
+}
+
+#[derive(Deserialize, Serialize)]
+enum Write {
+    PutRequest {
+        #[serde(rename = "Item")]
+        item: Item,
+    },
+    DeleteRequest {
+        #[serde(rename = "Key")]
+        key: Item,
+    },
+}
+
+impl Write {
+    fn row(&self) -> &Item {
+        let (Self::PutRequest { item: row } | Self::DeleteRequest { key: row }) = self;
+        row
+    }
+}
+
+#[derive(Default, Deserialize, Serialize)]
+struct Keys {
+    #[serde(rename = "Keys")]
+    keys: Vec<Item>,
+}
+
+fn parse<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T, &'static str> {
+    serde_json::from_slice(body).map_err(|_| INVALID)
+}
+
+fn check_batch<'a>(
+    table: &Table,
+    rows: impl ExactSizeIterator<Item = &'a Item>,
+    most: usize,
+) -> Result<(), &'static str> {
+    let count = rows.len();
+    let distinct: BTreeSet<_> = rows.filter_map(|row| table.place(row)).collect();
+    ((1..=most).contains(&count) && distinct.len() == count).then_some(()).ok_or(INVALID)
+}
+
+/// A page, and what it cost. As in DynamoDB, a full page has a last key even if nothing follows.
+fn page<'a>(table: &Table, mut rows: impl Iterator<Item = &'a Item>, limit: Option<usize>) -> (String, f64) {
+    let (mut items, mut bytes, mut is_full) = (Vec::new(), 0, false);
+    while !is_full && let Some(row) = rows.next() {
+        items.push(row);
+        bytes += row.size();
+        is_full = Some(items.len()) == limit || bytes >= 1 << 20;
+    }
+    let last =
+        items.last().filter(|_| is_full).map(|row| format!(r#","LastEvaluatedKey":{}"#, to_json(&table.key_of(row))));
+    let (units, count, last) = (read_units(bytes), items.len(), last.unwrap_or_default());
+    (
+        format!(
+            r#"{{"Items":{},"Count":{count},"ConsumedCapacity":{{"CapacityUnits":{units}}}{last}}}"#,
+            to_json(&items)
+        ),
+        units,
+    )
+}
+
+impl Cloud {
+    pub fn handle(&mut self, operation: &str, body: &[u8], now: Time, skip: Skip) -> Answer {
+        let answer = match operation {
+            "BatchWriteItem" => parse(body).and_then(|batch| self.write_many(batch, skip)),
+            "BatchGetItem" => parse(body).and_then(|batch| self.read_many(batch, skip)),
+            _ => parse(body).and_then(|request| self.carry_out(operation, request, now, skip)),
+        };
+        if answer == Err(INVALID) {
+            self.breaches.push(format!("{operation} {:.400}", String::from_utf8_lossy(body)));
+        }
+        answer
+    }
+
+    fn carry_out(&mut self, operation: &str, request: Request, now: Time, skip: Skip) -> Answer {
+        let queue = if request.queue_url == QUEUE_URL { &mut self.queue } else { &mut self.dead_letters };
+        match operation {
+            "SendMessageBatch" => queue.send_batch(request.entries, now, skip).ok_or(INVALID),
+            "ReceiveMessage" => Ok(queue.receive_call(now)),
+            "DeleteMessageBatch" => Ok(queue.delete_call(&request.entries)),
+            "DescribeStream" => self.stream.describe(&request, now),
+            "GetShardIterator" => self.stream.open(&request, now),
+            "GetRecords" => self.stream.read(&request, now, skip),
+            "ListTagsOfResource" => {
+                let table = request.resource_arn.rsplit('/').next().and_then(|name| self.tables.get(name));
+                Ok(json!({"Tags": table.ok_or(MISSING)?.tags}).to_string())
+            }
+            "CreateTable" if self.tables.contains_key(&request.table_name) => Err("ResourceInUseException"),
+            "CreateTable" => {
+                self.tables
+                    .insert(request.table_name, Table { tags: request.tags, ..Table::new(["xgsi_pk", "xgsi_sk"]) });
+                Ok(String::new())
+            }
+            "DeleteTable" => self.tables.remove(&request.table_name).map(|_| String::new()).ok_or(MISSING),
+            "DescribeTable" => self.describe(&request.table_name),
+            _ => on_rows(self.tables.get_mut(&request.table_name).ok_or(MISSING)?, operation, request),
+        }
+    }
+
+    fn describe(&self, name: &str) -> Answer {
+        let table = self.tables.get(name).ok_or(MISSING)?;
+        let [partition, sort] = table.key;
+        let description = json!({
+            "TableName": name, "TableId": name, "TableStatus": "ACTIVE", "ItemCount": table.rows.len(),
+            "TableArn": format!("arn:aws:dynamodb:us-east-1:000000000000:table/{name}"),
+            "KeySchema": [{"AttributeName": partition, "KeyType": "HASH"}, {"AttributeName": sort, "KeyType": "RANGE"}],
+            "AttributeDefinitions": table.key.map(|name| json!({"AttributeName": name, "AttributeType": "S"})),
+            "StreamSpecification": {"StreamEnabled": name == BASE, "StreamViewType": "NEW_AND_OLD_IMAGES"},
+            "LatestStreamArn": self.stream.arn,
+        });
+        Ok(format!(r#"{{"Table":{description}}}"#))
+    }
+
+    fn write_many(&mut self, batch: Batch<Vec<Write>>, skip: Skip) -> Answer {
+        let mut left: BTreeMap<String, Vec<Write>> = BTreeMap::new();
+        for (name, writes) in batch.tables {
+            let table = self.tables.get_mut(&name).ok_or(MISSING)?;
+            check_batch(table, writes.iter().map(Write::row), 25)?;
+            for write in writes {
+                match write {
+                    _ if skip(&name) => left.entry(name.clone()).or_default().push(write),
+                    Write::PutRequest { item } => drop(table.write(&table.key_of(&item), Some(item))),
+                    Write::DeleteRequest { key } => drop(table.write(&key, None)),
+                }
+            }
+        }
+        Ok(format!(r#"{{"UnprocessedItems":{}}}"#, to_json(&left)))
+    }
+
+    fn read_many(&mut self, batch: Batch<Keys>, skip: Skip) -> Answer {
+        let (mut found, mut left) = (BTreeMap::<&str, Vec<Item>>::new(), BTreeMap::<&str, Keys>::new());
+        let (mut units, mut bytes) = (0.0, 0);
+        for (name, Keys { keys }) in &batch.tables {
+            let table = self.tables.get_mut(name).ok_or(MISSING)?;
+            check_batch(table, keys.iter(), 100)?;
+            for key in keys {
+                if skip(name) || bytes > (16 << 20) - 409_600 {
+                    left.entry(name).or_default().keys.push(key.clone());
+                    continue;
+                }
+                let (item, cost) = table.read(key);
+                (units, bytes) = (units + cost, bytes + item.as_ref().map_or(0, Item::size));
+                found.entry(name).or_default().extend(item);
+            }
+        }
+        let (found, left) = (to_json(&found), to_json(&left));
+        Ok(format!(
+            r#"{{"Responses":{found},"UnprocessedKeys":{left},"ConsumedCapacity":[{{"CapacityUnits":{units}}}]}}"#
+        ))
+    }
+}
+
+fn on_rows(table: &mut Table, operation: &str, request: Request) -> Answer {
+    let (value, after) = (|name| request.expression_attribute_values.text(name), request.exclusive_start_key.as_ref());
+    let (answer, units) = match operation {
+        "Scan" => {
+            page(table, table.segment_after(request.segment, request.total_segments.unwrap_or(1), after), request.limit)
+        }
+        "Query" => {
+            let is_in_range = |row: &&Item| {
+                let sort = row.text(table.key[1]);
+                sort >= value(":lower") && value(":upper").or(value(":now")).is_none_or(|upper| sort <= Some(upper))
+            };
+            page(table, table.partition_after(value(":pk").ok_or(INVALID)?, after).filter(is_in_range), request.limit)
+        }
+        "GetItem" => (format!(r#"{{"Item":{}}}"#, to_json(&table.read(&request.item).0)), 0.0),
+        "PutItem" | "DeleteItem" => {
+            let revision =
+                table.rows.get(&table.place(&request.item).ok_or(INVALID)?).and_then(|row| row.text("revision"));
+            if request.condition_expression.is_some() && revision != value(":read") && revision != value(":new") {
+                table.write_units += 1.0;
+                return Err("ConditionalCheckFailedException");
+            }
+            table.write(&request.item, (operation == "PutItem").then(|| request.item.clone()));
+            ("{}".to_owned(), 0.0)
+        }
+        _ => return Err(INVALID),
+    };
+    table.read_units += units;
+    Ok(answer)
+}

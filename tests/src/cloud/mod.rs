@@ -1,0 +1,68 @@
+//! DynamoDB, its stream and SQS as plain data. They enforce AWS's limits and count its bill, and
+//! understand just the requests that xgsi makes. Time and faults come from the caller.
+
+mod calls;
+pub mod queue;
+pub mod stream;
+pub mod table;
+
+use std::collections::BTreeMap;
+
+use xgsi_shared::{Item, clock::Time};
+
+use self::{queue::Queue, stream::Stream, table::Table};
+
+/// The base table, keyed by the strings `PK` and `SK`.
+pub const BASE: &str = "App";
+pub const CONTROL: &str = "App.xgsi";
+pub const QUEUE_URL: &str = "http://127.0.0.1/000000000000/work";
+pub const DEAD_LETTER_URL: &str = "http://127.0.0.1/000000000000/dead";
+
+/// An answer's body, or an error code.
+pub type Answer = Result<String, &'static str>;
+
+/// Decides, for each member of a batch on the named table or queue, whether it is left undone.
+pub type Skip<'a> = &'a mut dyn FnMut(&str) -> bool;
+
+pub struct Cloud {
+    pub tables: BTreeMap<String, Table>,
+    pub stream: Stream,
+    pub queue: Queue,
+    pub dead_letters: Queue,
+    /// Requests that broke one of AWS's limits. xgsi must never send one.
+    pub breaches: Vec<String>,
+}
+
+impl Default for Cloud {
+    fn default() -> Self {
+        let tables = [(BASE.to_owned(), Table::new(["PK", "SK"]))].into();
+        Self {
+            tables,
+            stream: Stream::new(1),
+            queue: Queue::default(),
+            dead_letters: Queue::default(),
+            breaches: Vec::new(),
+        }
+    }
+}
+
+impl Cloud {
+    pub fn table(&mut self, name: &str) -> &mut Table {
+        self.tables.get_mut(name).unwrap_or_else(|| panic!("no table {name}"))
+    }
+
+    /// The application's put or delete, which the stream records if it changes anything.
+    pub fn change(&mut self, key: &Item, new: Option<Item>, now: Time) {
+        let old = self.table(BASE).write(key, new.clone());
+        if old != new {
+            let key = self.tables[BASE].key_of(key);
+            self.stream.append(&key, old, new, now);
+        }
+    }
+
+    /// When each message in the control table's queue falls due.
+    pub fn queued_rows(&self) -> Vec<Time> {
+        let rows = self.tables.get(CONTROL).into_iter().flat_map(|control| control.partition("queue"));
+        rows.filter_map(|row| row.text("xgsi_sk")?.split('#').next()?.parse().ok().map(Time)).collect()
+    }
+}

@@ -1,0 +1,93 @@
+//! One table with two string keys, and its bill.
+
+use std::{
+    collections::BTreeMap,
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    ops::Bound,
+};
+
+use xgsi_shared::Item;
+
+/// The partition key's hash, then both keys: the order in which a scan goes.
+pub type Place = (u32, String, String);
+
+pub fn hash(partition: &str) -> u32 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(partition) as u32
+}
+
+pub fn write_units(bytes: usize) -> f64 {
+    bytes.div_ceil(1024).max(1) as f64
+}
+
+pub fn read_units(bytes: usize) -> f64 {
+    bytes.div_ceil(4096).max(1) as f64
+}
+
+pub struct Table {
+    pub key: [&'static str; 2],
+    pub rows: BTreeMap<Place, Item>,
+    pub tags: serde_json::Value,
+    pub read_units: f64,
+    pub write_units: f64,
+}
+
+impl Table {
+    pub fn new(key: [&'static str; 2]) -> Self {
+        Self { key, rows: BTreeMap::new(), tags: serde_json::json!([]), read_units: 0.0, write_units: 0.0 }
+    }
+
+    /// `None` if DynamoDB would refuse the item or its key.
+    pub fn place(&self, item: &Item) -> Option<Place> {
+        let (partition, sort) = (item.text(self.key[0])?, item.text(self.key[1])?);
+        let fits = (1..=2048).contains(&partition.len()) && (1..=1024).contains(&sort.len()) && item.size() <= 409_600;
+        fits.then(|| (hash(partition), partition.to_owned(), sort.to_owned()))
+    }
+
+    pub fn key_of(&self, item: &Item) -> Item {
+        self.key.iter().filter_map(|name| Some((*name, item.get(name)?.clone()))).collect()
+    }
+
+    /// Gives the item, and what the read cost.
+    pub fn read(&mut self, key: &Item) -> (Option<Item>, f64) {
+        let item = self.place(key).and_then(|place| self.rows.get(&place)).cloned();
+        let units = read_units(item.as_ref().map_or(0, Item::size));
+        self.read_units += units;
+        (item, units)
+    }
+
+    /// Puts or deletes, and gives what was there.
+    pub fn write(&mut self, key: &Item, new: Option<Item>) -> Option<Item> {
+        let (place, size) = (self.place(key).expect("a valid key"), new.as_ref().map_or(0, Item::size));
+        let old = match new {
+            Some(new) => self.rows.insert(place, new),
+            None => self.rows.remove(&place),
+        };
+        self.write_units += write_units(size.max(old.as_ref().map_or(0, Item::size)));
+        old
+    }
+
+    fn rows_after(&self, start: Place, after: Option<&Item>) -> impl Iterator<Item = (&Place, &Item)> {
+        let start = after.and_then(|key| self.place(key)).map_or(Bound::Included(start), Bound::Excluded);
+        self.rows.range((start, Bound::Unbounded))
+    }
+
+    pub fn partition<'a>(&'a self, key: &'a str) -> impl Iterator<Item = &'a Item> {
+        self.partition_after(key, None)
+    }
+
+    pub fn partition_after<'a>(&'a self, key: &'a str, after: Option<&'a Item>) -> impl Iterator<Item = &'a Item> {
+        let rows = self.rows_after((hash(key), key.to_owned(), String::new()), after);
+        rows.take_while(move |(place, _)| place.1 == key).map(|(_, row)| row)
+    }
+
+    pub fn segment_after<'a>(
+        &'a self,
+        segment: u64,
+        of: u64,
+        after: Option<&'a Item>,
+    ) -> impl Iterator<Item = &'a Item> {
+        let [start, end] = [segment, segment + 1].map(|at| (at << 32) / of);
+        let rows = self.rows_after((start as u32, String::new(), String::new()), after);
+        rows.take_while(move |(place, _)| u64::from(place.0) < end).map(|(_, row)| row)
+    }
+}

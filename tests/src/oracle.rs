@@ -1,0 +1,112 @@
+//! A few definitions, and what their derived tables must hold, written without any of xgsi's logic.
+
+use std::collections::BTreeSet;
+
+use fastrand::Rng;
+use xgsi_shared::{Item, Value, to_json};
+
+use crate::item;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shape {
+    ByStatus,
+    ByStatusAndDay,
+    ByTag,
+    Overloaded,
+}
+
+pub const SHAPES: [Shape; 4] = [Shape::ByStatus, Shape::ByStatusAndDay, Shape::ByTag, Shape::Overloaded];
+
+/// A whole `xgsi.toml`.
+pub fn config(table: &str, settle_seconds: u64, indexes: &[(&str, Shape)]) -> String {
+    let sections: String = indexes.iter().map(|(name, shape)| shape.section(name)).collect();
+    format!("table = \"{table}\"\nsettle = \"{settle_seconds}s\"\n{sections}")
+}
+
+/// The key of one of a table's numbered items.
+pub fn key(number: usize) -> Item {
+    item([("PK", &format!("P{}", number / 2)), ("SK", ["ORDER", "PROFILE"][number % 2])])
+}
+
+/// A state for that item, from few enough that states recur.
+pub fn random_item(number: usize, rng: &mut Rng) -> Item {
+    let mut item = key(number);
+    match rng.u8(..12) {
+        0 => {}
+        1 => item.insert("status", 7),
+        2 => item.insert("status", Value::Null),
+        pick => item.insert("status", ["NEW", "PAID"][usize::from(pick % 2)]),
+    }
+    item.insert("day", ["Mon", "Tue"][rng.usize(..2)]);
+    item.insert("note", rng.i64(0..2));
+    item.insert("tags", Value::L((0..rng.u8(..3)).map(|_| ["a", "b", "c"][rng.usize(..3)].into()).collect()));
+    item
+}
+
+/// Rows as JSON, for comparing and for showing.
+pub fn as_set<'a>(rows: impl IntoIterator<Item = &'a Item>) -> BTreeSet<String> {
+    rows.into_iter().map(to_json).collect()
+}
+
+impl Shape {
+    pub fn section(self, name: &str) -> String {
+        let body = match self {
+            Self::ByStatus => "partition = '{status}'\nprojection = ['note']".to_owned(),
+            Self::ByStatusAndDay => "partition = '{status}'\nsort = '{day}'\nprojection = 'keys_only'".to_owned(),
+            Self::ByTag => "when = 'note > 0'\npartition = '{tags[]}'\nprojection = 'all'".to_owned(),
+            Self::Overloaded => format!(
+                "projection = ['note']
+                 [index.{name}.entity.user]
+                 when = \"SK = 'PROFILE'\"
+                 partition = 'DAY#{{day|lower}}'
+                 sort = '{{PK}}'
+                 [index.{name}.entity.order]
+                 when = \"begins_with(SK, 'ORD')\"
+                 partition = 'STATUS#{{status}}'
+                 sort = '{{day}}'"
+            ),
+        };
+        format!("[index.{name}]\n{body}\n")
+    }
+
+    fn rows(self, item: &Item) -> Vec<Item> {
+        let text = |name| item.text(name).unwrap_or_default();
+        let row = |partition: &str, sort: Option<&str>, kept: &[&str]| {
+            let is_kept = |name: &str| ["PK", "SK"].contains(&name) || kept.contains(&name) || self == Self::ByTag;
+            let mut row: Item =
+                item.iter().filter(|(name, _)| is_kept(name)).map(|(name, it)| (name, it.clone())).collect();
+            row.insert("xgsi_pk", partition);
+            row.insert("xgsi_sk", Vec::from_iter(sort.into_iter().chain([text("PK"), text("SK")])).join("\u{1}"));
+            row
+        };
+        match (self, text("status")) {
+            (Self::ByTag, _) if item.get("note") == Some(&1.into()) => {
+                let tags = item.get("tags").and_then(Value::members).unwrap_or_default();
+                tags.iter().filter_map(Value::as_str).map(|tag| row(tag, None, &[])).collect()
+            }
+            (Self::Overloaded, _) if text("SK") == "PROFILE" => {
+                vec![row(&format!("DAY#{}", text("day").to_lowercase()), Some(text("PK")), &["day", "note"])]
+            }
+            (Self::ByTag, _) | (_, "") => Vec::new(),
+            (Self::ByStatus, status) => vec![row(status, None, &["status", "note"])],
+            (Self::ByStatusAndDay, status) => vec![row(status, Some(text("day")), &["status", "day"])],
+            (Self::Overloaded, status) => {
+                vec![row(&format!("STATUS#{status}"), Some(text("day")), &["status", "day", "note"])]
+            }
+        }
+    }
+
+    /// The rows that a derived table must hold.
+    pub fn expected<'a>(self, items: impl IntoIterator<Item = &'a Item>) -> BTreeSet<String> {
+        as_set(&Vec::from_iter(items.into_iter().flat_map(|item| self.rows(item))))
+    }
+
+    /// Whether the item must be listed as a violation.
+    pub fn is_violated_by(self, item: &Item) -> bool {
+        let reads_status = self != Self::ByTag && (self != Self::Overloaded || item.text("SK") == Some("ORDER"));
+        reads_status
+            && item
+                .get("status")
+                .is_some_and(|status| !matches!(status, Value::Null) && status.as_str().is_none_or(str::is_empty))
+    }
+}

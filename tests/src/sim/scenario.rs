@@ -1,0 +1,290 @@
+//! One seed: a storm of writes, faults and operators' commands, then calm, then the verdict.
+
+use std::{cell::RefCell, time::Duration};
+
+use fastrand::Rng;
+use serde_json::json;
+use tokio::time::sleep;
+use xgsi_processor::{
+    Error, Role,
+    job::{Options, Tally, Work},
+};
+use xgsi_shared::{
+    Config,
+    catalog::{Cause, Live, Phase},
+};
+
+use super::{Call, Deployment, Mode, Weather, World, network::up_to, simulate, world::OPTIONS};
+use crate::{
+    cloud::stream::Stream,
+    oracle::{self, SHAPES, Shape},
+};
+
+const NAMES: [&str; 2] = ["One", "Two"];
+
+/// What a seed that passed went through.
+pub struct Outcome {
+    pub calls: Vec<Call>,
+    /// Generations that were found equal to the oracle before any repair.
+    pub right: usize,
+    pub stale: Vec<Cause>,
+}
+
+struct Scenario {
+    world: World,
+    mode: Mode,
+    items: usize,
+    /// Whether this seed may lose changes for good.
+    is_lossy: bool,
+    config: RefCell<Config>,
+    /// The causes for which an index has a right to be stale.
+    losses: RefCell<Vec<Cause>>,
+}
+
+/// Each seed has only some kinds of fault, since all of them at once hide each other.
+fn weather(rng: &mut Rng, mode: Mode) -> Weather {
+    let mut chance = |most: f64| if rng.bool() { rng.f64() * most } else { 0.0 };
+    let weather = Weather {
+        slow: chance(0.5),
+        unprocessed: chance(0.3),
+        lost_acknowledgement: chance(0.4),
+        ..Weather::default()
+    };
+    // A write that lands this late is covered only if its sender lives to note it.
+    if mode == Mode::Lambda && chance(1.0) > 0.7 {
+        return Weather { very_late: 0.2, unprocessed: 0.0, slow: 0.0, ..weather };
+    }
+    Weather {
+        slow_answer: chance(0.2),
+        throttled: chance(0.3),
+        failed_but_applied: chance(0.3),
+        crash: chance(0.6),
+        stall: chance(0.5),
+        ..weather
+    }
+}
+
+/// Panics if the seed finds a fault.
+pub fn run_seed(seed: u64) -> Outcome {
+    simulate(async {
+        let rng = &mut Rng::with_seed(!seed);
+        let mode = [Mode::Runners(1), Mode::Runners(2), Mode::LambdaWithoutQueue]
+            .get(rng.usize(..12))
+            .copied()
+            .unwrap_or(Mode::Lambda);
+        let world = World::new(seed, if mode == Mode::Lambda { [4, 8, 60][rng.usize(..3)] } else { 4 });
+        // No two clocks, AWS's included, differ by more than `settle / 8`.
+        let spread = world.settle.as_millis() as i64 / 8;
+        let earliest = rng.i64(-spread..=0);
+        world.state().skew = earliest..=earliest + spread;
+        let config = RefCell::new(world.config(&[]));
+        let scenario = Scenario {
+            world,
+            mode,
+            items: rng.usize(1..8),
+            is_lossy: rng.u8(..8) == 0,
+            config,
+            losses: RefCell::default(),
+        };
+        scenario.play(weather(rng, mode)).await
+    })
+}
+
+impl Scenario {
+    async fn play(&self, weather: Weather) -> Outcome {
+        let world = &self.world;
+        (0..self.items).for_each(|_| self.write());
+        if world.draw(Rng::bool) {
+            self.edit_file();
+            self.calmly(self.finish_applying()).await;
+        }
+        self.storm(&weather).await;
+        if self.is_lossy && world.draw(Rng::bool) {
+            self.outage().await;
+            self.storm(&weather).await;
+        }
+        world.quiesce(self.mode).await;
+        self.patrol().await;
+        let (right, stale) = self.judge().await;
+
+        self.calmly(self.finish_applying()).await;
+        world.quiesce(self.mode).await;
+        assert_eq!(self.judge().await.1, [], "the remedy left an index stale");
+        Outcome { calls: world.take_calls(), right, stale }
+    }
+
+    async fn calmly(&self, work: impl Future<Output = Result<(), Error>>) {
+        let deployment = Deployment::start(&self.world, self.mode);
+        work.await.expect("a command in calm weather");
+        deployment.stop().await;
+    }
+
+    async fn patrol(&self) {
+        let deployment = Deployment::start(&self.world, self.mode);
+        match self.mode {
+            Mode::Runners(_) => sleep(self.world.settle).await,
+            _ => deployment.patrol().await,
+        }
+        deployment.stop().await;
+        self.world.quiesce(self.mode).await;
+    }
+
+    async fn storm(&self, weather: &Weather) {
+        let (world, deployment) = (&self.world, Deployment::start(&self.world, self.mode));
+        let end = world.now() + world.settle * world.draw(|rng| rng.u32(2..8));
+        world.state().weather = weather.clone();
+        let now_and_then = async |gap: Duration, action: &dyn Fn()| {
+            while world.now() < end {
+                let gap = if world.draw(Rng::bool) { gap } else { gap / 20 };
+                sleep(world.draw(|rng| up_to(rng, gap))).await;
+                action();
+            }
+        };
+        let operate = async {
+            while world.now() < end {
+                tokio::time::timeout(end.since(world.now()) + world.settle, world.risk(150, self.command())).await.ok();
+                sleep(world.draw(|rng| up_to(rng, world.settle * 2))).await;
+            }
+        };
+        let (write, upset) = (|| self.write(), || self.upset(&deployment));
+        let pace = world.settle / world.draw(|rng| [1, 1, 4][rng.usize(..3)]);
+        futures::join!(now_and_then(pace, &write), now_and_then(world.settle / 2, &upset), operate);
+        world.state().weather = Weather::default();
+        deployment.stop().await;
+    }
+
+    fn write(&self) {
+        let (number, is_delete) = self.world.draw(|rng| (rng.usize(..self.items), rng.u8(..4) == 0));
+        let item = (!is_delete).then(|| self.world.draw(|rng| oracle::random_item(number, rng)));
+        self.world.change(&oracle::key(number), item);
+    }
+
+    /// Something that AWS does.
+    fn upset(&self, deployment: &Deployment) {
+        let (world, now, is_lambda) = (&self.world, self.world.now(), !matches!(self.mode, Mode::Runners(_)));
+        let state = &mut *world.state();
+        let (cloud, rng) = (&mut state.cloud, &mut state.rng);
+        let (shard, message) =
+            (rng.usize(..cloud.stream.shards.len()), rng.choice(cloud.queue.messages.keys()).copied());
+        let lose = |cause| self.losses.borrow_mut().push(cause);
+        match (rng.u8(..24), message) {
+            (0..2, _) => {
+                let listed_from = now + up_to(rng, world.settle * 2);
+                cloud.stream.split(shard, rng, listed_from);
+            }
+            (2, _) => cloud.stream.expire_next = true,
+            (3, _) => {
+                let table = format!(".xgsi.{}.", NAMES[rng.usize(..2)]);
+                state.weather.broken_table =
+                    Some((table, ["ThrottlingException", "ResourceNotFoundException"][rng.usize(..2)]));
+            }
+            (4..7, _) => state.weather.broken_table = None,
+            (7, Some(id)) => {
+                let copy = cloud.queue.messages[&id].clone();
+                cloud.queue.push(copy.body, copy.visible_at + up_to(rng, world.settle));
+            }
+            (8, Some(id)) if self.is_lossy => {
+                cloud.dead_letters.push(cloud.queue.messages.remove(&id).expect("it was listed").body, now);
+                lose(Cause::DeadLetters);
+            }
+            (9, _) if self.is_lossy && self.mode == Mode::Lambda => {
+                cloud.stream.shards[shard].acknowledged = cloud.stream.shards[shard].records.len();
+                cloud.queue.push(json!({"DDBStreamBatchInfo": {"shardId": shard}}).to_string(), now);
+                lose(Cause::RecordsDiscarded);
+            }
+            (10, _) if self.is_lossy => {
+                cloud.stream = Stream::new(now.0);
+                lose(Cause::StreamReplaced);
+            }
+            (11.., _) if is_lambda => drop(tokio::task::spawn_local(deployment.stray_delivery())),
+            _ => {}
+        }
+    }
+
+    async fn outage(&self) {
+        (0..self.items).for_each(|_| self.write());
+        sleep(Duration::from_secs(25 * 3600)).await;
+        self.world.state().cloud.stream.trim(self.world.now());
+        self.losses.borrow_mut().extend([Cause::NoProcessor, Cause::RecordsTrimmed, Cause::RecordsUnread]);
+    }
+
+    fn edit_file(&self) {
+        let indexes = self.world.draw(|rng| NAMES.map(|name| (name, SHAPES[rng.usize(..SHAPES.len())])));
+        *self.config.borrow_mut() = self.world.config(&indexes[..self.world.draw(|rng| rng.usize(1..=2))]);
+    }
+
+    /// Something that an operator does.
+    async fn command(&self) -> Result<(), Error> {
+        let (world, operator) = (&self.world, self.world.process(Role::Operator));
+        let (choice, on_lambda) = world.draw(|rng| (rng.u8(..10), rng.bool() && self.mode == Mode::Lambda));
+        let live = Vec::from_iter(operator.catalog.get().await?.live.keys().cloned());
+        match (choice, world.draw(|rng| rng.choice(live))) {
+            (0, Some(id)) => operator.drop_generation(&id).await,
+            (1, Some(id)) => operator.activate(&id).await,
+            (2..4, Some(_)) => self.scan(Work::Verify { repair: choice == 2, sample: None }, on_lambda).await.map(drop),
+            (4, Some(_)) => self.scan(Work::Rescan, on_lambda).await.map(drop),
+            (_, id) => {
+                if choice < 8 || id.is_none() {
+                    self.edit_file();
+                }
+                let config = self.config.borrow().clone();
+                world.apply(&config, on_lambda).await
+            }
+        }
+    }
+
+    async fn scan(&self, work: Work, on_lambda: bool) -> Result<Tally, Error> {
+        let operator = self.world.process(Role::Operator);
+        let (table, indexes) = (operator.base_table().await?, operator.ready_generations(None).await?);
+        let job = operator.open_job(&table, work, indexes, Options { on_lambda, ..OPTIONS }).await?;
+        if on_lambda {
+            Ok(operator.dispatch(&job).await.map(|()| Tally::default())?)
+        } else {
+            operator.run_job(&job, &|_, _| {}).await
+        }
+    }
+
+    /// What the messages tell an operator to do: apply again, and repair what is stale.
+    async fn finish_applying(&self) -> Result<(), Error> {
+        let (config, operator) = (self.config.borrow().clone(), self.world.process(Role::Operator));
+        self.world.apply(&config, false).await?;
+        let is_stale = |live: &Live| live.generation.phase == Phase::Ready && live.generation.stale.is_some();
+        if operator.catalog.refresh().await?.live.values().any(is_stale) {
+            self.scan(Work::Verify { repair: true, sample: None }, false).await?;
+        }
+        operator.confirm_applied(&config).await
+    }
+
+    /// Checks every finished generation. Gives the number that are right, and why the others are stale.
+    async fn judge(&self) -> (usize, Vec<Cause>) {
+        let catalog = self.world.process(Role::Operator).catalog.get().await.expect("calm weather");
+        let (mut right, mut causes) = (0, Vec::new());
+        for live in catalog.live.values().filter(|live| live.generation.phase == Phase::Ready) {
+            let id = &live.index.id;
+            if let Some(stale) = live.generation.stale {
+                assert!(self.losses.borrow().contains(&stale.cause), "{id} is stale for no reason: {}", stale.cause);
+                causes.push(stale.cause);
+                continue;
+            }
+            let is_it = |shape: &Shape| self.world.config(&[("It", *shape)]).indexes["It"] == live.index.definition;
+            let drift =
+                self.world.drift(&id.index, id.generation, SHAPES.into_iter().find(is_it).expect("one of the shapes"));
+            assert!(drift.is_empty(), "{:?}, settle {:?}: {drift:#?}", self.mode, self.world.settle);
+            right += 1;
+        }
+        (right, causes)
+    }
+}
+
+impl Drop for Scenario {
+    fn drop(&mut self) {
+        if std::thread::panicking() && std::env::var_os("XGSI_TRACE").is_some() {
+            for call in self.world.take_calls() {
+                eprintln!("{} {} {} {}", call.at, call.caller, call.operation, call.text());
+            }
+            for shard in &self.world.state().cloud.stream.shards {
+                shard.records.iter().for_each(|(at, record)| eprintln!("{} application {record}", at.0));
+            }
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! The simulated cloud, the processes in it, and the check of what they leave.
+
+use std::{sync::Arc, time::Duration};
+
+use fastrand::Rng;
+use itertools::Itertools;
+use parking_lot::{Mutex, MutexGuard};
+use tokio::{sync::Notify, time::Instant};
+use xgsi_processor::{Error, Processor, Role, Services, job::Options, lambda::Response};
+use xgsi_shared::{Config, IndexId, Item, Reader, api::Api, catalog::derived_table, clock::Time};
+
+use super::network::{Call, Fate, Port, Weather};
+use crate::{
+    cloud::{BASE, CONTROL, Cloud, DEAD_LETTER_URL, QUEUE_URL, queue, stream},
+    oracle::{self, Shape, as_set},
+};
+
+const EPOCH: Time = Time(1_800_000_000_000);
+/// The function's time-out in the templates.
+const TIMEOUT: Duration = Duration::from_secs(60);
+/// Few segments keep a seed quick.
+pub const OPTIONS: Options = Options { max_reads: None, max_writes: None, on_lambda: false, segments: Some(2) };
+
+pub struct State {
+    pub cloud: Cloud,
+    pub rng: Rng,
+    pub weather: Weather,
+    /// Fates for the next requests of these operations, whatever the weather.
+    pub script: Vec<(&'static str, Fate)>,
+    pub calls: Vec<Call>,
+    /// Each new process's clock is ahead by some number of milliseconds from this range.
+    pub skew: std::ops::RangeInclusive<i64>,
+    /// Each request in flight, and each invocation, holds a clone.
+    activity: Arc<()>,
+}
+
+#[derive(Clone)]
+pub struct World {
+    pub settle: Duration,
+    state: Arc<Mutex<State>>,
+    began: Instant,
+    /// Tells of new records and messages.
+    pub(super) news: Arc<Notify>,
+}
+
+impl World {
+    pub fn new(seed: u64, settle_seconds: u64) -> Self {
+        let (cloud, weather, script, calls, activity) = Default::default();
+        let state = Arc::new(Mutex::new(State {
+            cloud,
+            rng: Rng::with_seed(seed),
+            weather,
+            script,
+            calls,
+            skew: 0..=0,
+            activity,
+        }));
+        Self { settle: Duration::from_secs(settle_seconds), state, began: Instant::now(), news: Arc::default() }
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock()
+    }
+
+    pub fn now(&self) -> Time {
+        EPOCH + self.began.elapsed()
+    }
+
+    pub fn draw<T>(&self, draw: impl FnOnce(&mut Rng) -> T) -> T {
+        draw(&mut self.state().rng)
+    }
+
+    pub(super) fn happens(&self, chance: impl FnOnce(&Weather) -> f64) -> bool {
+        let mut state = self.state();
+        chance(&state.weather) > state.rng.f64()
+    }
+
+    pub(super) fn busy(&self) -> Arc<()> {
+        self.state().activity.clone()
+    }
+
+    /// Gives the next request of this operation a fate.
+    pub fn doom(&self, operation: &'static str, fate: Fate) {
+        self.state().script.push((operation, fate));
+    }
+
+    /// The calls made since this was last called.
+    pub fn take_calls(&self) -> Vec<Call> {
+        std::mem::take(&mut self.state().calls)
+    }
+
+    fn api(&self, caller: &'static str) -> Api {
+        let range = self.state().skew.clone();
+        let port = Arc::new(Port { world: self.clone(), caller, skew: self.draw(|rng| rng.i64(range)) });
+        Api::new(port.clone(), port)
+    }
+
+    pub fn process(&self, role: Role) -> Processor {
+        let api = self.api(match role {
+            Role::Lambda { .. } => "lambda",
+            Role::Runner => "runner",
+            Role::Operator => "operator",
+        });
+        Processor::new(Services { dynamo: api.clone(), streams: api.clone(), sqs: api }, BASE, role)
+    }
+
+    /// A cold sandbox of the function.
+    pub fn lambda(&self) -> Processor {
+        self.process(Role::Lambda {
+            queue: Some(QUEUE_URL.into()),
+            dead_letters: Some(DEAD_LETTER_URL.into()),
+            stream: None,
+        })
+    }
+
+    pub fn reader(&self) -> Reader {
+        Reader::over(self.api("reader"), BASE)
+    }
+
+    /// The application's put or delete.
+    pub fn change(&self, key: &Item, new: Option<Item>) {
+        self.state().cloud.change(key, new, self.now());
+        self.news.notify_waiters();
+    }
+
+    /// Makes a change, and gives its record for a test to deliver as it likes. The stream must have one shard.
+    pub fn record(&self, key: &Item, new: Option<Item>) -> String {
+        self.change(key, new);
+        let shard = &mut self.state().cloud.stream.shards[0];
+        shard.acknowledged = shard.records.len();
+        shard.records.last().expect("a change").1.clone()
+    }
+
+    /// `None` if the invocation failed as a whole, or ran out of time.
+    pub async fn invoke(&self, lambda: &Processor, event: &str) -> Option<Response> {
+        let (_busy, event) = (self.busy(), serde_json::from_str(event).expect("an event"));
+        tokio::time::timeout(TIMEOUT, lambda.invoke(&event, TIMEOUT)).await.ok()?.ok()
+    }
+
+    /// Whether all of the records were acknowledged.
+    pub async fn deliver(&self, lambda: &Processor, records: &[&String]) -> bool {
+        self.invoke(lambda, &stream::event(records))
+            .await
+            .is_some_and(|response| response.batch_item_failures.is_empty())
+    }
+
+    /// Hands the due messages over, and deletes those that are acknowledged.
+    pub async fn pump(&self, lambda: &Processor) {
+        let messages = self.state().cloud.queue.receive(10, self.now());
+        if let Some(response) =
+            self.invoke(lambda, &queue::event(&messages)).await.filter(|_| !self.happens(|it| it.lost_acknowledgement))
+        {
+            let has_failed =
+                |id: &u64| response.batch_item_failures.iter().any(|it| it.item_identifier == id.to_string());
+            self.state().cloud.queue.delete(messages.iter().map(|(id, _)| *id).filter(|id| !has_failed(id)));
+        }
+    }
+
+    /// Whether nothing is in flight.
+    pub fn is_still(&self) -> bool {
+        Arc::strong_count(&self.state().activity) == 1
+    }
+
+    pub fn config(&self, indexes: &[(&str, Shape)]) -> Config {
+        Config::parse(&oracle::config(BASE, self.settle.as_secs(), indexes), "xgsi.toml").expect("a valid file")
+    }
+
+    /// `xgsi apply`. Jobs on Lambda are only started.
+    pub async fn apply(&self, config: &Config, on_lambda: bool) -> Result<(), Error> {
+        let operator = self.process(Role::Operator);
+        for job in operator.apply(config, true, Options { on_lambda, ..OPTIONS }).await? {
+            if on_lambda { operator.dispatch(&job).await? } else { drop(operator.run_job(&job, &|_, _| {}).await?) }
+        }
+        Ok(())
+    }
+
+    /// How a generation differs from what the oracle makes of the base table: nothing, if it is right.
+    pub fn drift(&self, index: &str, generation: u32, shape: Shape) -> Vec<String> {
+        let (state, id) = (self.state(), IndexId { index: index.to_owned(), generation });
+        let (tables, partition) = (&state.cloud.tables, id.violations_partition());
+        let mut expected = shape.expected(tables[BASE].rows.values());
+        let mut stored = as_set(tables[&derived_table(BASE, index, generation)].rows.values());
+        let violation = |item: &Item| format!("violation {:?} {:?}", item.text("PK"), item.text("SK"));
+        expected.extend(tables[BASE].rows.values().filter(|item| shape.is_violated_by(item)).map(violation));
+        stored.extend(tables[CONTROL].partition(&partition).map(violation));
+        let missing = expected.difference(&stored).map(|row| format!("{id} lacks {row}"));
+        missing
+            .chain(stored.difference(&expected).map(|row| format!("{id} has {row}")))
+            .chain(state.cloud.breaches.clone())
+            .collect_vec()
+    }
+}

@@ -1,0 +1,148 @@
+//! Damaged and hostile input: nothing panics, nothing good is lost, and text stays text.
+
+use fastrand::Rng;
+use itertools::Itertools;
+use xgsi_processor::{Role, message::Message, record::Record};
+use xgsi_shared::{
+    Config, Cursor, Query,
+    definition::{self, Bindings, Condition, Template},
+    steers_display,
+};
+use xgsi_tests::{
+    cloud::{queue, stream},
+    item,
+    oracle::{SHAPES, Shape, config, key, random_item},
+    sim::{Mode, simulate},
+};
+
+use crate::{INDEX, assert_right, entries, indexed, order};
+
+const PIECES: &str = "{ } [ ] [] ( ) \" ' | : . , = <> # \\ - e 0 9999999999999999999999 1e400 null true N S B NS L M AND NOT \
+    size pad:3 é \u{ffff} \u{10ffff} \0 \u{1} \u{1b}[2J \u{feff} \r \n";
+
+/// `XGSI_FUZZ_ROUNDS` sets a longer run.
+fn mutants(samples: &[&str]) -> impl Iterator<Item = String> {
+    let rounds = std::env::var("XGSI_FUZZ_ROUNDS").map_or(3000, |text| text.parse().unwrap());
+    let (mut rng, pieces) = (Rng::with_seed(1), PIECES.split(' ').collect_vec());
+    (0..rounds).map(move |_| {
+        let mut text = samples[rng.usize(..samples.len())].to_owned();
+        for _ in 0..rng.usize(1..4) {
+            let start = text.floor_char_boundary(rng.usize(..=text.len()));
+            let end = text.floor_char_boundary(start + rng.usize(..4).pow(2));
+            let repeated = text[start..end].repeat(rng.usize(..3));
+            text.replace_range(start..end, if rng.bool() { &repeated } else { pieces[rng.usize(..pieces.len())] });
+        }
+        text
+    })
+}
+
+#[test]
+fn damaged_definitions_are_refused_cleanly_or_can_be_used_and_stored() {
+    let templates = ["A#{status|lower|prefix:2}", "{note:N|pad:4}{{x}}", "{tags[]}/{\"a b\".c[1]}", "{day|number}"];
+    let conditions =
+        ["NOT (a.b[0] BETWEEN 1 AND 2.5e3 OR size(tags) IN [1, 'x']) AND day IS NOT NULL", "attribute_type(#n, :v)"];
+    let (item, bindings) = (random_item(0, &mut Rng::with_seed(1)), Bindings::default());
+    for text in mutants(&[&templates[..], &conditions].concat()) {
+        let offsets = [Template::parse(&text, definition::Role::Sort).err(), bindings.key_tests(&text).err()];
+        assert!(offsets.iter().flatten().all(|error| text.is_char_boundary(error.offset)), "{text:?}");
+        Condition::parse(&text).map(|condition| drop(condition.false_clause(&item).map(str::to_owned))).ok();
+        bindings.selection(&text).map(|selection| selection.apply(item.clone())).ok();
+    }
+    let mut files = SHAPES.map(|shape| config("App", 60, &[(INDEX, shape)])).to_vec();
+    files.extend(
+        templates.map(|template| format!("table = 'App'\n[index.It]\npartition = '{template}'\nprojection = 'all'")),
+    );
+    let mut accepted = 0;
+    for text in mutants(&files.iter().map(String::as_str).collect_vec()) {
+        match Config::parse(&text, "xgsi.toml") {
+            Err(error) => assert!(!error.to_string().chars().any(|it| it != '\n' && steers_display(it)), "{text:?}"),
+            Ok(config) => config.indexes.values().for_each(|definition| {
+                accepted += 1;
+                definition.rules.iter().for_each(|rule| rule.keys(&item).for_each(drop));
+                assert_eq!(
+                    &serde_json::from_value::<definition::Definition>(serde_json::json!(definition)).unwrap(),
+                    definition
+                );
+            }),
+        }
+    }
+    assert!(accepted > 100);
+}
+
+#[test]
+fn damaged_records_notes_and_cursors_never_make_a_request_that_aws_would_refuse() {
+    simulate(async {
+        let world = indexed(Mode::Lambda, 60).await;
+        let lambda = world.lambda();
+        let records = [(0, "NEW"), (1, "NEW"), (2, "NEW"), (2, "PAID")]
+            .map(|(at, status)| world.record(&key(at), order(at, status)));
+        assert!(world.deliver(&lambda, &records.each_ref()).await);
+        let note = world.state().cloud.queue.messages.values().last().unwrap().body.clone();
+        let (reader, query) = (world.reader(), Query::new(INDEX, "NEW").limit(1));
+        let cursor = reader.page(&query).await.unwrap().cursor.unwrap();
+
+        for text in mutants(&[&cursor.to_string(), &serde_json::to_string(&cursor).unwrap()]) {
+            if let Some(cursor) = text.parse::<Cursor>().ok().or(serde_json::from_str(&text).ok()) {
+                reader.page(&query.clone().after(cursor)).await.ok();
+            }
+        }
+        for chunk in &mutants(&[&records[0], &records[3]]).chunks(50) {
+            let records = chunk.collect_vec();
+            let parsed = records.iter().map(|text| Record::parse(text)).collect_vec();
+            lambda.apply_records(&parsed, lambda.clock().after(world.settle)).await.unwrap();
+        }
+        for chunk in &mutants(&[&note]).chunks(10) {
+            let messages = (0..).zip(chunk).collect_vec();
+            let failed = world.invoke(&lambda, &queue::event(&messages)).await.unwrap().batch_item_failures;
+            assert_eq!(failed.len(), messages.iter().filter(|(_, body)| Message::parse(body).is_none()).count());
+            world.take_calls();
+        }
+        assert_eq!(world.state().cloud.breaches, [""; 0]);
+    });
+}
+
+#[test]
+fn a_bad_record_is_reported_and_spares_the_rest() {
+    simulate(async {
+        let world = indexed(Mode::Lambda, 60).await;
+        let [first, last] = [0, 1].map(|number| world.record(&key(number), order(number, "NEW")));
+        let deep = format!("{}{{\"S\":\"x\"}}{}", "{\"L\":[".repeat(5000), "]}".repeat(5000));
+        let bad = [
+            "7".to_owned(),
+            first.replace("NewImage", "Other"),
+            first.replace("\"PK\"", "\"Id\""),
+            first.replace("{\"S\":\"NEW\"}", &deep),
+        ];
+        assert!(world.deliver(&world.lambda(), &[&bad[0], &first, &bad[1], &bad[2], &bad[3], &last]).await);
+        assert_eq!(entries(&world), ["NEW", "NEW"]);
+        assert!(world.process(Role::Operator).status(1).await.unwrap().trouble[0].contains("could not be read"));
+    });
+}
+
+#[test]
+fn a_record_without_a_time_or_with_a_fractional_one_is_indexed_with_no_false_lag() {
+    simulate(async {
+        let world = indexed(Mode::Lambda, 60).await;
+        let [one, two] = [0, 1].map(|number| world.record(&key(number), order(number, "NEW")));
+        let records = [one.replace("ApproximateCreationDateTime", "Other"), two.replace(",\"Keys\"", ".0,\"Keys\"")];
+        world.invoke(&world.lambda(), &stream::event(records)).await.unwrap();
+        assert_right(&world);
+        assert!(world.process(Role::Operator).status(1).await.unwrap().generations[0].lag_ms < 2000);
+    });
+}
+
+#[test]
+fn hostile_keys_travel_through_both_queues() {
+    simulate(async {
+        for mode in [Mode::Lambda, Mode::Runners(1)] {
+            let world = indexed(mode, 4).await;
+            let text = "\"'#:\\ \u{ffff}\u{fffe}\u{1b}[2J\u{7f}\n";
+            for status in ["NEW", text] {
+                let hostile = item([("PK", text), ("SK", text), ("status", status)]);
+                world.change(&hostile.clone(), Some(hostile));
+                world.quiesce(mode).await;
+            }
+            assert_eq!((entries(&world), world.drift(INDEX, 1, Shape::ByStatus)), (vec![text.to_owned()], vec![]));
+        }
+    });
+}

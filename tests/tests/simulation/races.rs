@@ -1,0 +1,185 @@
+//! One test for each rule of the protocol: the race that the rule prevents.
+
+use std::time::Duration;
+
+use tokio::time::{sleep, timeout};
+use xgsi_processor::{Role, job::Work};
+use xgsi_tests::{
+    oracle::{Shape, key},
+    sim::{Deployment, Fate, Mode, OPTIONS, World, simulate},
+};
+
+use crate::{DERIVED, INDEX, SECOND, assert_right, entries, indexed, order};
+
+const MOMENT: Duration = Duration::from_millis(200);
+/// Longer than `settle`, and just short of a request's time-out.
+const AGES: Duration = Duration::from_millis(4900);
+
+/// Runs `slow` while, a moment after it starts, item 0 is deleted and that delete is applied and rechecked.
+async fn overtake(world: &World, slow: impl Future) {
+    let deployment = Deployment::start(world, Mode::Lambda);
+    let delete = async {
+        sleep(MOMENT).await;
+        assert!(world.deliver(&world.lambda(), &[&world.record(&key(0), None)]).await);
+    };
+    futures::join!(slow, delete);
+    deployment.stop().await;
+    world.quiesce(Mode::Lambda).await;
+    assert_right(world);
+}
+
+async fn overtake_an_insert(lands_after: Duration) {
+    let world = indexed(Mode::Lambda, 8).await;
+    world.doom("BatchWriteItem", Fate::lands_after(lands_after));
+    overtake(&world, world.deliver(&world.lambda(), &[&world.record(&key(0), order(0, "NEW"))])).await;
+}
+
+#[test]
+fn a_delete_is_noted_since_a_slow_insert_can_land_after_it() {
+    simulate(overtake_an_insert(MOMENT * 2));
+}
+
+#[test]
+fn a_note_waits_until_every_older_write_has_landed() {
+    simulate(overtake_an_insert(SECOND * 4 - MOMENT));
+}
+
+#[test]
+fn an_old_record_is_doubted_since_the_notes_that_came_after_it_are_spent() {
+    simulate(async {
+        let world = indexed(Mode::Lambda, 8).await;
+        let insert = world.record(&key(0), order(0, "NEW"));
+        overtake(&world, world.deliver(&world.lambda(), &[&insert])).await;
+        assert!(world.deliver(&world.lambda(), &[&insert]).await);
+        assert_right(&world);
+    });
+}
+
+#[test]
+fn records_are_doubted_during_a_build_since_a_later_one_may_have_met_an_old_catalog() {
+    simulate(async {
+        let world = indexed(Mode::Lambda, 60).await;
+        let unaware = world.lambda();
+        unaware.catalog.get().await.unwrap();
+        let file = world.config(&[(INDEX, Shape::ByStatus), ("Two", Shape::ByStatus)]);
+        world.process(Role::Operator).apply(&file, true, OPTIONS).await.unwrap();
+        let (insert, delete) = (world.record(&key(0), order(0, "NEW")), world.record(&key(0), None));
+        assert!(world.deliver(&unaware, &[&insert, &delete]).await);
+        assert!(world.deliver(&world.lambda(), &[&insert]).await);
+        crate::install(&world, Mode::Lambda, &file).await;
+        assert_eq!(world.drift("Two", 1, Shape::ByStatus), [""; 0]);
+    });
+}
+
+#[test]
+fn a_doubted_write_waits_for_its_note_since_its_process_may_die() {
+    simulate(async {
+        let world = indexed(Mode::Lambda, 4).await;
+        let insert = world.record(&key(0), order(0, "NEW"));
+        assert!(world.deliver(&world.lambda(), &[&insert]).await);
+        sleep(world.settle).await;
+        world.doom("BatchGetItem", Fate::answered_after(AGES));
+        let lose_the_note = async {
+            sleep(AGES - MOMENT).await;
+            world.doom("SendMessageBatch", Fate { answered_after: AGES, ..Fate::refused("InternalServerError") });
+        };
+        let replay_and_die =
+            async { timeout(AGES + SECOND, world.deliver(&world.lambda(), &[&insert])).await.unwrap_err() };
+        overtake(&world, futures::future::join(replay_and_die, lose_the_note)).await;
+    });
+}
+
+#[test]
+fn a_repair_is_noted_since_a_live_write_can_come_between_its_read_and_its_delete() {
+    simulate(async {
+        let world = indexed(Mode::Lambda, 8).await;
+        let lambda = world.lambda();
+        assert!(world.deliver(&lambda, &[&world.record(&key(0), order(0, "NEW"))]).await);
+        let entry = world.state().cloud.tables[DERIVED].rows.clone();
+        assert!(world.deliver(&lambda, &[&world.record(&key(0), None)]).await);
+        world.state().cloud.table(DERIVED).rows = entry;
+        sleep(world.settle).await;
+        world.doom("BatchWriteItem", Fate::lands_after(SECOND));
+        let insert_again = async {
+            sleep(MOMENT).await;
+            assert!(world.deliver(&lambda, &[&world.record(&key(0), order(0, "NEW"))]).await);
+        };
+        futures::join!(world.pump(&lambda), insert_again);
+        assert_eq!(entries(&world), [""; 0], "the repair's delete should have overtaken the insert");
+        world.quiesce(Mode::Lambda).await;
+        assert_eq!(entries(&world), ["NEW"]);
+    });
+}
+
+#[test]
+fn a_run_that_ends_where_it_began_still_writes_since_its_start_may_have_been_applied() {
+    simulate(async {
+        let world = indexed(Mode::Lambda, 60).await;
+        let (insert, delete) = (world.record(&key(0), order(0, "NEW")), world.record(&key(0), None));
+        assert!(world.deliver(&world.lambda(), &[&insert]).await);
+        assert!(world.deliver(&world.lambda(), &[&insert, &delete]).await);
+        assert_right(&world);
+    });
+}
+
+#[test]
+fn a_slow_page_is_read_again_since_its_items_may_have_gone() {
+    simulate(async {
+        let world = indexed(Mode::Lambda, 4).await;
+        assert!(world.deliver(&world.lambda(), &[&world.record(&key(0), order(0, "NEW"))]).await);
+        let operator = world.process(Role::Operator);
+        let (table, indexes) = (operator.base_table().await.unwrap(), operator.ready_generations(None).await.unwrap());
+        let job = operator.open_job(&table, Work::Rescan, indexes, OPTIONS).await.unwrap();
+        (0..2).for_each(|_| world.doom("Scan", Fate::answered_after(AGES)));
+        overtake(&world, async { operator.run_job(&job, &|_, _| {}).await.unwrap() }).await;
+    });
+}
+
+#[test]
+fn a_write_of_unknown_outcome_is_checked_after_the_longest_delay() {
+    simulate(async {
+        let world = indexed(Mode::Lambda, 4).await;
+        world.doom("BatchWriteItem", Fate::fails_then_lands(SECOND * 800));
+        overtake(&world, world.deliver(&world.lambda(), &[&world.record(&key(0), order(0, "NEW"))])).await;
+    });
+}
+
+#[test]
+fn a_replay_shows_nothing_stale_when_warm_or_old_and_is_otherwise_mended_within_settle() {
+    simulate(async {
+        let world = indexed(Mode::Lambda, 60).await;
+        let (warm, old) = (world.lambda(), world.record(&key(0), order(0, "NEW")));
+        assert!(world.deliver(&warm, &[&old]).await);
+        assert!(world.deliver(&warm, &[&world.record(&key(0), order(0, "PAID"))]).await);
+        assert!(world.deliver(&warm, &[&old]).await);
+        assert_eq!(entries(&world), ["PAID"]);
+
+        assert!(world.deliver(&world.lambda(), &[&old]).await);
+        assert_eq!(entries(&world).len(), 2, "a cold process trusts a fresh record");
+        sleep(world.settle).await;
+        world.pump(&warm).await;
+        assert_eq!(entries(&world), ["PAID"]);
+
+        assert!(world.deliver(&world.lambda(), &[&old]).await);
+        assert_eq!(entries(&world), ["PAID"]);
+    });
+}
+
+#[test]
+fn work_left_undone_under_http_200_is_retried_noted_or_not_acknowledged() {
+    simulate(async {
+        let world = indexed(Mode::Lambda, 8).await;
+        let (lambda, records) = (world.lambda(), [0, 1].map(|number| world.record(&key(number), order(number, "NEW"))));
+        world.state().weather.unprocessed = 1.0;
+        let response = world.invoke(&lambda, &xgsi_tests::cloud::stream::event(&records)).await.unwrap();
+        assert_eq!(
+            Vec::from_iter(response.batch_item_failures.iter().map(|it| &it.item_identifier)),
+            ["000000000000000000001"]
+        );
+
+        world.state().weather.unprocessed = 0.5;
+        while !world.deliver(&lambda, &[&records[0], &records[1]]).await {}
+        world.quiesce(Mode::Lambda).await;
+        assert_eq!(entries(&world), ["NEW", "NEW"]);
+    });
+}

@@ -1,0 +1,130 @@
+//! Each way to lose changes marks the index, and the remedy clears the mark.
+
+use std::time::Duration;
+
+use tokio::time::sleep;
+use xgsi_processor::{Role, job::Work};
+use xgsi_shared::{Query, QueryError, catalog::Cause};
+use xgsi_tests::{
+    cloud::stream::Stream,
+    oracle::key,
+    sim::{Deployment, Mode, OPTIONS, World, simulate},
+};
+
+use crate::{INDEX, SECOND, assert_right, entries, indexed, order};
+
+const HOUR: Duration = Duration::from_secs(3600);
+
+async fn cause(world: &World) -> Option<Cause> {
+    world.process(Role::Operator).status(1).await.unwrap().generations[0].stale
+}
+
+async fn assert_stale_until_repaired(world: &World, mode: Mode, expected: Cause) {
+    let (deployment, operator, query) =
+        (Deployment::start(world, mode), world.process(Role::Operator), Query::new(INDEX, "NEW"));
+    sleep(SECOND * 70).await;
+    assert_eq!(cause(world).await, Some(expected));
+    assert!(operator.status(1).await.unwrap().trouble[0].contains("run `xgsi verify One --repair`"));
+    assert!(matches!(world.reader().page(&query).await, Err(QueryError::Stale(..))));
+    assert!(world.reader().page(&query.clone().allow_stale()).await.is_ok());
+
+    let (table, indexes) = (operator.base_table().await.unwrap(), operator.ready_generations(None).await.unwrap());
+    for (sample, left) in [(Some(1), Some(expected)), (None, None)] {
+        let job =
+            operator.open_job(&table, Work::Verify { repair: true, sample }, indexes.clone(), OPTIONS).await.unwrap();
+        operator.run_job(&job, &|_, _| {}).await.unwrap();
+        sleep(SECOND * 70).await;
+        assert_eq!(cause(world).await, left);
+    }
+    assert_right(world);
+    assert_eq!(world.reader().page(&query).await.unwrap().items.len(), entries(world).len());
+    deployment.stop().await;
+}
+
+#[test]
+fn a_checkpoint_older_than_the_stream() {
+    simulate(async {
+        let (mode, world) = (Mode::Runners(1), indexed(Mode::Runners(1), 4).await);
+        world.change(&key(0), order(0, "NEW"));
+        world.quiesce(mode).await;
+        world.change(&key(1), order(1, "NEW"));
+        world.state().cloud.stream.shards[0].trimmed = 2;
+        assert_stale_until_repaired(&world, mode, Cause::RecordsTrimmed).await;
+    });
+}
+
+#[test]
+fn a_replaced_stream() {
+    simulate(async {
+        let world = indexed(Mode::Lambda, 4).await;
+        world.change(&key(0), order(0, "NEW"));
+        world.state().cloud.stream = Stream::new(2);
+        assert_stale_until_repaired(&world, Mode::Lambda, Cause::StreamReplaced).await;
+    });
+}
+
+#[test]
+fn a_day_with_no_processor() {
+    simulate(async {
+        let world = indexed(Mode::Lambda, 4).await;
+        world.change(&key(0), order(0, "NEW"));
+        sleep(HOUR * 25).await;
+        world.state().cloud.stream.trim(world.now());
+        assert_stale_until_repaired(&world, Mode::Lambda, Cause::NoProcessor).await;
+    });
+}
+
+#[test]
+fn a_day_with_the_stream_mapping_disabled() {
+    simulate(async {
+        let world = indexed(Mode::Lambda, 4).await;
+        for hour in 0..30 {
+            assert_eq!(cause(&world).await.is_some(), hour > 25, "at hour {hour}");
+            if hour == 2 {
+                world.change(&key(0), order(0, "NEW"));
+            }
+            sleep(HOUR - SECOND * 60).await;
+            world.state().cloud.stream.trim(world.now());
+            world.invoke(&world.lambda(), "{}").await.unwrap();
+            world.pump(&world.lambda()).await;
+        }
+        assert_stale_until_repaired(&world, Mode::Lambda, Cause::RecordsUnread).await;
+    });
+}
+
+#[test]
+fn a_queue_that_nothing_reads() {
+    simulate(async {
+        let world = indexed(Mode::Lambda, 4).await;
+        world.change(&key(0), order(0, "NEW"));
+        world.quiesce(Mode::Lambda).await;
+        for _ in 0..14 * 2 {
+            sleep(HOUR * 12).await;
+            world.invoke(&world.lambda(), "{}").await.unwrap();
+            world.state().cloud.queue.messages.clear();
+        }
+        assert_stale_until_repaired(&world, Mode::Lambda, Cause::NotesExpired).await;
+    });
+}
+
+#[test]
+fn a_dead_letter() {
+    simulate(async {
+        let world = indexed(Mode::Lambda, 4).await;
+        world.state().cloud.dead_letters.push(r#"{"format":1,"notes":[]}"#.into(), world.now());
+        assert_stale_until_repaired(&world, Mode::Lambda, Cause::DeadLetters).await;
+    });
+}
+
+#[test]
+fn lag_alone_is_never_stale() {
+    simulate(async {
+        for mode in [Mode::Lambda, Mode::Runners(1)] {
+            let world = indexed(mode, 4).await;
+            world.change(&key(0), order(0, "NEW"));
+            sleep(HOUR * 20).await;
+            world.quiesce(mode).await;
+            assert_eq!((cause(&world).await, entries(&world).len()), (None, 1));
+        }
+    });
+}
