@@ -215,7 +215,7 @@ pub struct Scan {
     #[arg(long, value_enum, value_name = "PLACE")]
     on: Option<Place>,
     /// With `--on lambda`, return once the job has started
-    #[arg(long, requires = "on")]
+    #[arg(long)]
     pub no_wait: bool,
 }
 

@@ -5,14 +5,14 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use indicatif::{HumanCount, HumanDuration, ProgressBar, ProgressStyle};
 use xgsi_processor::{
     Processor,
     job::{Job, Progress, Tally, Work},
 };
 
-use crate::{failure::Usage, output::note};
+use crate::output::note;
 
 const LINE_INTERVAL: Duration = Duration::from_secs(5);
 const BAR_STEPS: f64 = 1000.0;
@@ -72,18 +72,12 @@ impl Display {
 pub async fn carry_out(processor: &Processor, job: &Job, no_wait: bool) -> Result<Option<Tally>> {
     if job.on_lambda {
         processor.dispatch(job).await?;
-    }
-    match (no_wait, job.on_lambda) {
-        (true, true) => {
+        if no_wait {
             note("The job is running on Lambda; `xgsi status` shows how far it has come.");
             return Ok(None);
         }
-        (true, false) => bail!(Usage("--no-wait needs --on lambda".into())),
-        _ => note(&format!(
-            "Scanning with at most {} read and {} write units a second.",
-            job.rates.reads, job.rates.writes
-        )),
     }
+    note(&format!("Scanning with at most {} read and {} write units a second.", job.rates.reads, job.rates.writes));
     let display = Display::new()?;
     let report = |job: &Job, progress: &Progress| display.update(job, progress);
     let tally =

@@ -16,6 +16,8 @@ use crate::{
     message::{self, Message},
 };
 
+/// How often the templates run a Lambda's watchdog.
+pub(crate) const SCHEDULE: Duration = Duration::from_secs(60);
 const HOUR: Duration = Duration::from_secs(3600);
 /// Streams keep records for 24 hours. A record this old counts as lost.
 pub(crate) const RETENTION: Duration = Duration::from_secs(23 * 3600);

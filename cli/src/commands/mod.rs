@@ -14,13 +14,19 @@ mod verify;
 
 use std::{io::Write, process::ExitCode};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::CommandFactory;
 use xgsi_processor::job::Work;
 
-use crate::args::{Arguments, Command, Global};
+use crate::{
+    args::{Arguments, Command, Global},
+    failure::Usage,
+};
 
 pub async fn run(command: Command, global: Global) -> Result<ExitCode> {
+    if let Command::Apply { scan, .. } | Command::Verify { scan, .. } | Command::Backfill { scan, .. } = &command {
+        ensure!(!scan.no_wait || scan.options().on_lambda, Usage("--no-wait needs --on lambda".into()));
+    }
     let global = &global;
     match command {
         Command::Status { check, wait, timeout } => return status::run(global, check, wait, timeout).await,

@@ -10,7 +10,7 @@ use xgsi_shared::{
 };
 
 use super::{Job, Progress, Work};
-use crate::Processor;
+use crate::{Processor, heartbeat::Heartbeat, watchdog::SCHEDULE};
 
 /// How long to wait for a processor to show itself, at least. SQS can hold a ping back for 20 s.
 const PATIENCE: Duration = Duration::from_secs(25);
@@ -23,7 +23,8 @@ pub enum Conclusion {
 }
 
 pub const NO_PROCESSOR: &str = "no processor is reading this table's stream, so the index would not be kept up; \
-    deploy the Lambda or start `xgsi run`, then run `xgsi apply` again: the backfill is saved";
+    deploy the Lambda or start `xgsi run`, then run `xgsi apply` again: the backfill is saved \
+    (on an idle table, a Lambda can take a minute to notice the first apply)";
 
 impl Processor {
     /// Safe to repeat, and to run twice at once.
@@ -36,14 +37,10 @@ impl Processor {
                 if self.now() < settled_at {
                     return Ok(Conclusion::NotBefore(settled_at));
                 }
-                if !self.is_kept_up(&catalog, job).await? {
+                let heartbeats = self.heartbeats().await?;
+                if !self.is_kept_up(&catalog, job, &heartbeats) {
                     self.ping(&catalog).await?;
-                    let has_queue = self.queue_url(&catalog).is_some();
-                    return Ok(Conclusion::NoProcessor(if has_queue {
-                        PATIENCE
-                    } else {
-                        catalog.window() * 2 + PATIENCE / 5
-                    }));
+                    return Ok(Conclusion::NoProcessor(self.patience(&catalog, &heartbeats)));
                 }
                 for id in &job.indexes {
                     self.control
@@ -61,15 +58,21 @@ impl Processor {
         self.catalog.refresh().await.map(|_| Conclusion::Done)
     }
 
-    async fn is_kept_up(&self, catalog: &Catalog, job: &Job) -> Result<bool, Fault> {
+    fn is_kept_up(&self, catalog: &Catalog, job: &Job, heartbeats: &[Heartbeat]) -> bool {
         let wanted: Vec<&IndexId> = job.indexes.iter().filter(|id| catalog.live.contains_key(id)).collect();
-        let (Some(source), false) = (&catalog.source, wanted.is_empty()) else { return Ok(true) };
+        let (Some(source), false) = (&catalog.source, wanted.is_empty()) else { return true };
         let is_live = |at: Time| self.now().since(at) < catalog.settle() + PATIENCE;
-        Ok(self
-            .heartbeats()
-            .await?
-            .iter()
-            .any(|it| is_live(it.at) && it.reads(source) && wanted.iter().all(|id| it.knows.contains(id))))
+        heartbeats.iter().any(|it| is_live(it.at) && it.reads(source) && wanted.iter().all(|id| it.knows.contains(id)))
+    }
+
+    /// How long a live processor could take to show itself.
+    fn patience(&self, catalog: &Catalog, heartbeats: &[Heartbeat]) -> Duration {
+        match self.queue_url(catalog) {
+            Some(_) => PATIENCE + catalog.window(),
+            // Only its schedule wakes a Lambda that has no queue.
+            None if heartbeats.iter().any(|it| it.caught_up_at.is_none()) => SCHEDULE + PATIENCE,
+            None => catalog.window() * 2 + PATIENCE / 5,
+        }
     }
 
     /// Clears the staleness that a full repair began with, where nothing is left wrong.

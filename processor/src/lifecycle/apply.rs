@@ -21,6 +21,7 @@ use crate::{
     Error, Processor,
     job::{Job, Options, Work},
     refuse,
+    watchdog::SCHEDULE,
 };
 
 /// What `apply` would do.
@@ -141,7 +142,7 @@ impl Processor {
 
     /// A Lambda records its queue at its first invocation after the first `apply`, which the schedule brings within a minute.
     async fn await_lambda(&self) -> Result<(), Error> {
-        let deadline = self.clock().after(std::time::Duration::from_secs(75));
+        let deadline = self.clock().after(SCHEDULE * 5 / 4);
         while self.queue_url(&*self.catalog.refresh().await?).is_none() && !self.clock().left(deadline).is_zero() {
             tokio::time::sleep(std::time::Duration::from_secs(1)).await;
         }

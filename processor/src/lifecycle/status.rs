@@ -19,10 +19,9 @@ use crate::{
     heartbeat::Heartbeat,
     job::{Progress, Tally},
     protocol::UNREADABLE_RECORDS,
+    watchdog::SCHEDULE,
 };
 
-/// A Lambda's schedule wakes it every minute.
-const LAMBDA_SILENCE: Duration = Duration::from_secs(180);
 /// A Lambda cannot see records that its mapping has yet to poll for.
 const LAMBDA_POLL: Duration = Duration::from_secs(2);
 const EXAMPLES: usize = 3;
@@ -93,7 +92,7 @@ impl Processor {
         let (catalog, heartbeats) = (self.catalog.refresh().await?, self.heartbeats().await?);
         let now = self.now();
         let is_live = |it: &&Heartbeat| {
-            it.is_recent(&catalog, now) || it.caught_up_at.is_none() && now.since(it.at) < LAMBDA_SILENCE
+            it.is_recent(&catalog, now) || it.caught_up_at.is_none() && now.since(it.at) < SCHEDULE * 3
         };
         let (reading, astray): (Vec<_>, Vec<_>) = heartbeats
             .iter()

@@ -3,6 +3,7 @@
 
 mod calls;
 pub mod queue;
+pub mod server;
 pub mod stream;
 pub mod table;
 

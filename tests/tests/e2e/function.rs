@@ -1,0 +1,58 @@
+//! The built `xgsi-lambda`, through the Lambda Runtime API.
+
+use std::{process::Stdio, time::Duration};
+
+use itertools::Itertools;
+use serde_json::{Value, json};
+use tokio::io::AsyncReadExt;
+use xgsi_shared::clock::{Clock, SystemClock};
+use xgsi_tests::{
+    cloud::{QUEUE_URL, queue, server::Server, stream},
+    item,
+    oracle::Shape,
+    runtime_api::Function,
+    sandbox::{Sandbox, binary, command},
+};
+
+#[tokio::test(flavor = "multi_thread")]
+async fn it_handles_stream_events_and_queue_events_and_logs_no_item() {
+    let (server, url) = Server::start().await;
+    let sandbox = Sandbox::on(&url, "App");
+    drop(sandbox.index(&Shape::ByStatus.section("One")).await);
+    let mut lambda = command(binary("xgsi-lambda"), &url);
+    let mut function =
+        Function::start(lambda.envs([("XGSI_TABLE", "App"), ("XGSI_QUEUE_URL", QUEUE_URL)]).stdout(Stdio::piped()))
+            .await;
+    let done = Ok(json!({"batchItemFailures": []}));
+
+    for (name, status) in [("secret1", "secretA"), ("secret2", "secretA"), ("secret1", "secretB"), ("secret3", "")] {
+        let order = item([("PK", name), ("SK", "ORDER"), ("status", status)]);
+        server.cloud.lock().change(&order, Some(order.clone()), SystemClock.now());
+    }
+    let mut records = server.cloud.lock().stream.shards[0].records.iter().map(|it| it.1.clone()).collect_vec();
+    records.insert(1, r#"{"dynamodb":{"Keys":"secret"}}"#.to_owned());
+    assert_eq!(function.invoke(stream::event(&records)).await.0, done);
+    sandbox.converges("One.1", Shape::ByStatus).await;
+
+    let late = item([("xgsi_pk", "secretA"), ("xgsi_sk", "secret1\u{1}ORDER"), ("PK", "secret1"), ("SK", "ORDER")]);
+    server.cloud.lock().table("App.xgsi.One.1").write(&late, Some(late.clone()));
+    let mut messages = server.cloud.lock().queue.receive(10, SystemClock.now() + Duration::from_secs(5));
+    messages.push((99, "secret".to_owned()));
+    assert_eq!(
+        function.invoke(queue::event(&messages)).await.0,
+        Ok(json!({"batchItemFailures": [{"itemIdentifier": "99"}]}))
+    );
+    sandbox.converges("One.1", Shape::ByStatus).await;
+    assert_eq!(function.invoke(r#"{"source":"aws.events"}"#).await.0, done);
+
+    let (mut stdout, mut log) = (function.process.stdout.take().unwrap(), String::new());
+    function.process.kill().await.unwrap();
+    stdout.read_to_string(&mut log).await.unwrap();
+    assert!(!log.contains("secret"), "{log}");
+    let lines = log.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()).collect_vec();
+    let total = |metric: &str| {
+        lines.iter().filter(|line| line["_aws"].is_object()).filter_map(|line| line[metric].as_u64()).sum::<u64>()
+    };
+    assert_eq!([total("Writes"), total("Repairs"), total("WatchdogRuns")], [5, 1, 1], "{log}");
+    assert!(total("Violations") >= 2);
+}

@@ -1,0 +1,11 @@
+//! The built programs and the library, on real sockets and the real clock.
+
+mod commands;
+mod differential;
+mod faults;
+mod function;
+mod into_gsi;
+mod lifecycle;
+mod native;
+mod samples;
+mod serve;
