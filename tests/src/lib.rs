@@ -2,6 +2,7 @@
 
 pub mod cloud;
 pub mod oracle;
+pub mod policy;
 pub mod proxy;
 pub mod runtime_api;
 pub mod sandbox;

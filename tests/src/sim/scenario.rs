@@ -247,7 +247,15 @@ impl Scenario {
     /// What the messages tell an operator to do: apply again, and repair what is stale.
     async fn finish_applying(&self) -> Result<(), Error> {
         let (config, operator) = (self.config.borrow().clone(), self.world.process(Role::Operator));
-        self.world.apply(&config, false).await?;
+        let is_first = operator.catalog.get().await?.source.is_none();
+        match self.world.apply(&config, false).await {
+            // As the message says: on an idle table, a Lambda learns of the first apply from its schedule.
+            Err(Error::Refused(_)) if is_first => {
+                sleep(Duration::from_secs(60)).await;
+                self.world.apply(&config, false).await?;
+            }
+            applied => applied?,
+        }
         let is_stale = |live: &Live| live.generation.phase == Phase::Ready && live.generation.stale.is_some();
         if operator.catalog.refresh().await?.live.values().any(is_stale) {
             self.scan(Work::Verify { repair: true, sample: None }, false).await?;

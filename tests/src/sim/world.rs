@@ -38,6 +38,7 @@ pub struct State {
 pub struct World {
     pub settle: Duration,
     state: Arc<Mutex<State>>,
+    epoch: Time,
     began: Instant,
     /// Tells of new records and messages.
     pub(super) news: Arc<Notify>,
@@ -45,6 +46,10 @@ pub struct World {
 
 impl World {
     pub fn new(seed: u64, settle_seconds: u64) -> Self {
+        Self::starting_at(EPOCH, seed, settle_seconds)
+    }
+
+    pub fn starting_at(epoch: Time, seed: u64, settle_seconds: u64) -> Self {
         let (cloud, weather, script, calls, activity) = Default::default();
         let state = Arc::new(Mutex::new(State {
             cloud,
@@ -55,7 +60,7 @@ impl World {
             skew: 0..=0,
             activity,
         }));
-        Self { settle: Duration::from_secs(settle_seconds), state, began: Instant::now(), news: Arc::default() }
+        Self { settle: Duration::from_secs(settle_seconds), state, epoch, began: Instant::now(), news: Arc::default() }
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
@@ -63,7 +68,7 @@ impl World {
     }
 
     pub fn now(&self) -> Time {
-        EPOCH + self.began.elapsed()
+        self.epoch + self.began.elapsed()
     }
 
     pub fn draw<T>(&self, draw: impl FnOnce(&mut Rng) -> T) -> T {

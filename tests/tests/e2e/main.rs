@@ -6,6 +6,7 @@ mod faults;
 mod function;
 mod into_gsi;
 mod lifecycle;
+mod localstack;
 mod native;
 mod samples;
 mod serve;

@@ -2,8 +2,10 @@
 
 mod bad_input;
 mod costs;
+mod formats;
 mod jobs;
 mod load;
+mod permissions;
 mod races;
 mod seeds;
 mod shards;

@@ -1,0 +1,71 @@
+//! Backfill beside scripts, and backfill and verify at scale and at a set rate.
+
+use xgsi_tests::{cloud::BASE, sandbox::Sandbox};
+
+use crate::{
+    report::{Chart, header, median, row},
+    rig::{Contender, Rig, peer},
+    usage::measure,
+    workload::{DERIVED, INDEX},
+};
+
+const ITEMS: usize = 100_000;
+const UNLIMITED: &str = "--table App --max-rcu unlimited --max-wcu unlimited";
+
+async fn stocked(items: usize) -> (Rig, Sandbox) {
+    let rig = Rig::new(INDEX).await;
+    rig.stock(items);
+    let sandbox = Sandbox::on(&rig.url, BASE);
+    (rig, sandbox)
+}
+
+pub async fn beside_peers(chart: &mut Chart) {
+    let (rig, sandbox) = stocked(ITEMS).await;
+    let mut script = peer("python", "boto3_peer.py", &rig.url);
+    script.arg("backfill");
+    // `backfill` runs the scan of `apply`, without the two fixed waits.
+    let xgsi = sandbox.command(&format!("backfill It {UNLIMITED}"));
+    let mut runs =
+        [(Contender::Xgsi, xgsi), (Contender::Node, peer("node", "backfill.js", &rig.url)), (Contender::Boto3, script)]
+            .map(|it| (it, Vec::new()));
+    for _ in 0..3 {
+        for ((contender, command), seconds) in &mut runs {
+            rig.server.cloud.lock().table(DERIVED).rows.clear();
+            seconds.push(rig.holding_writes(measure(command)).await.0);
+            rig.assert_right(contender.name());
+        }
+    }
+    header("Backfill of 100,000 items", &["", "Items a second"]);
+    let medians = runs.map(|((contender, _), seconds)| (contender, median(seconds)));
+    medians.iter().for_each(|(contender, seconds)| row(contender.name(), &[ITEMS as f64 / seconds]));
+    row("*Times better than the best peer*", &[chart.compare("Backfill items a second", medians.map(|it| it.1))]);
+}
+
+pub async fn at_scale() {
+    header("At scale", &["Items", "Backfill (s)", "Its memory (MB)", "Verify (s)", "Its memory (MB)"]);
+    for items in [ITEMS, ITEMS * 10] {
+        let (rig, sandbox) = stocked(items).await;
+        let backfill = rig.holding_writes(measure(&mut sandbox.command(&format!("backfill It {UNLIMITED}")))).await;
+        rig.assert_right("xgsi");
+        let verify = measure(&mut sandbox.command(&format!("verify {UNLIMITED}"))).await;
+        row(&items.to_string(), &[backfill.0, backfill.1, verify.0, verify.1]);
+    }
+
+    header("Rate limits", &["Command", "Units a second, as the sink counted them"]);
+    let (rig, sandbox) = stocked(20_000).await;
+    for (line, is_read) in
+        [("backfill It --max-wcu 1000", false), ("backfill It --max-rcu 100", true), ("verify --max-rcu 2000", true)]
+    {
+        let units = || {
+            rig.server
+                .cloud
+                .lock()
+                .tables
+                .values()
+                .map(|it| if is_read { it.read_units } else { it.write_units })
+                .sum::<f64>()
+        };
+        let (before, (seconds, _)) = (units(), measure(&mut sandbox.command(&format!("{line} --table App"))).await);
+        row(&format!("`{line}`"), &[(units() - before) / seconds]);
+    }
+}

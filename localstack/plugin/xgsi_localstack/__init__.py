@@ -1,0 +1,1 @@
+"""A LocalStack plugin for machines without Docker."""

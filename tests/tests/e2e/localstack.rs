@@ -1,0 +1,244 @@
+//! The real templates and the packaged function on LocalStack. `localstack/run` sets these up.
+
+use std::{path::PathBuf, time::Duration};
+
+use itertools::Itertools;
+use serde_json::{Value, json};
+use tokio::process::Command;
+use xgsi_shared::Item;
+use xgsi_tests::{
+    item,
+    oracle::{Shape, key},
+    policy,
+    sandbox::{Ran, Sandbox, command, eventually},
+};
+
+const INDEXES: [(&str, Shape); 3] =
+    [("Included", Shape::ByStatus), ("KeysOnly", Shape::ByStatusAndDay), ("All", Shape::ByTag)];
+
+fn variable(name: &str) -> String {
+    std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set; run this through localstack/run"))
+}
+
+fn root() -> PathBuf {
+    PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("..")
+}
+
+/// A table, and the function that is deployed for it.
+struct Stack {
+    sandbox: Sandbox,
+    function: String,
+    stream: String,
+}
+
+impl Stack {
+    async fn new(table: &str) -> Self {
+        let sandbox = Sandbox::on(&variable("XGSI_LOCALSTACK_URL"), table);
+        sandbox.create_table(json!({})).await;
+        let stream = sandbox.describe().await.usable_stream().unwrap().to_owned();
+        Self { sandbox, function: format!("xgsi-{table}"), stream }
+    }
+
+    fn tool(&self, line: &str) -> Command {
+        let (program, arguments) = line.split_once(' ').unwrap();
+        let (mut tool, folder) = (command(program, &self.sandbox.url), self.sandbox.folder.path());
+        tool.args(arguments.split_whitespace())
+            .current_dir(root())
+            .env("HOME", folder)
+            .env("TF_DATA_DIR", folder.join("tofu"));
+        tool.envs([("AWS_DEFAULT_REGION", "us-east-1"), ("SAM_CLI_TELEMETRY", "0")]);
+        tool
+    }
+
+    async fn aws(&self, line: &str) -> Value {
+        Ran::of(&mut self.tool(&format!("aws {line} --output json"))).await.exits(0).json()
+    }
+
+    async fn assert_role_has_the_documented_policy(&self) {
+        let function = self.aws(&format!("lambda get-function-configuration --function-name {}", self.function)).await;
+        let role = function["Role"].as_str().unwrap().rsplit('/').next().unwrap();
+        let arn = |name: &str| {
+            format!(
+                "arn:aws:sqs:us-east-1:000000000000:{}",
+                function["Environment"]["Variables"][name].as_str().unwrap().rsplit('/').next().unwrap()
+            )
+        };
+        let (queue, dead, log_group) =
+            (arn("XGSI_QUEUE_URL"), arn("XGSI_DEAD_LETTER_URL"), format!("/aws/lambda/{}", self.function));
+        let values = [
+            ("table", &*self.sandbox.table),
+            ("queue_arn", &queue),
+            ("dead_letter_arn", &dead),
+            ("log_group", &log_group),
+        ];
+        let deployed = self.aws(&format!("iam get-role-policy --role-name {role} --policy-name processor")).await;
+        assert_eq!(deployed["PolicyDocument"], policy::load("processor", &values));
+        let alarms = self.aws(&format!("cloudwatch describe-alarms --alarm-name-prefix {}", self.function)).await;
+        let metrics =
+            alarms["MetricAlarms"].as_array().unwrap().iter().map(|alarm| alarm["MetricName"].as_str().unwrap());
+        assert_eq!(metrics.sorted().collect_vec(), ["DeadLetters", "Lag", "Stale", "Violations", "WatchdogRuns"]);
+    }
+
+    async fn update_stream_mapping(&self, options: &str, state: &str) {
+        let list = format!(
+            "lambda list-event-source-mappings --function-name {} --event-source-arn {}",
+            self.function, self.stream
+        );
+        let mapping = async || self.aws(&list).await["EventSourceMappings"][0].take();
+        self.aws(&format!(
+            "lambda update-event-source-mapping --uuid {} {options}",
+            mapping().await["UUID"].as_str().unwrap()
+        ))
+        .await;
+        eventually(async || Some(mapping().await).filter(|it| it["State"] != state).map_or(Ok(()), Err)).await;
+    }
+
+    async fn converges(&self) {
+        for (name, shape) in INDEXES {
+            self.sandbox.converges(&format!("{name}.1"), shape).await;
+        }
+    }
+
+    async fn states(&self) -> Vec<String> {
+        let status = self.sandbox.xgsi("status --output json").await.exits(0).json();
+        status["indexes"].as_array().unwrap().iter().map(|index| index["state"].as_str().unwrap().to_owned()).collect()
+    }
+
+    async fn all_become(&self, state: &str) {
+        eventually(async || {
+            Some(self.states().await).filter(|states| states.iter().any(|it| it != state)).map_or(Ok(()), Err)
+        })
+        .await;
+    }
+}
+
+fn order(number: usize, status: &str, note: i64) -> Option<Item> {
+    let tags = xgsi_shared::Value::L(vec!["a".into(), "b".into()]);
+    let more = [("status", status.into()), ("day", "Mon".into()), ("note", note.into()), ("tags", tags)];
+    Some(key(number).into_iter().chain(Item::from_iter(more)).collect())
+}
+
+async fn changes_fan_out_with_ties_and_violations(stack: &Stack) {
+    let sandbox = &stack.sandbox;
+    for (number, new) in [
+        (0, order(0, "NEW", 0)),
+        (2, order(2, "NEW", 1)),
+        (0, order(0, "NEW", 1)),
+        (4, order(4, "NEW", 1)),
+        (4, order(4, "PAID", 1)),
+        (4, None),
+    ] {
+        sandbox.change(&key(number), new).await;
+        stack.converges().await;
+    }
+    assert_eq!(sandbox.xgsi("query KeysOnly --pk NEW --eq Mon --output json").await.exits(0).stdout.lines().count(), 2);
+
+    sandbox.change(&key(0), order(0, "", 1)).await;
+    stack.converges().await;
+    eventually(async || {
+        Some(sandbox.xgsi("status").await).filter(|ran| !ran.stdout.contains("`status` is empty")).map_or(Ok(()), Err)
+    })
+    .await;
+}
+
+async fn a_recheck_comes_by_sqs_and_mends_a_damaged_entry(stack: &Stack) {
+    let (sandbox, derived) = (&stack.sandbox, Sandbox::on(&stack.sandbox.url, "LocalStackSam.xgsi.Included.1"));
+    sandbox.change(&key(2), order(2, "PAID", 1)).await;
+    sandbox.converges("Included.1", Shape::ByStatus).await;
+    derived.put_all(&[item([("xgsi_pk", "NEW"), ("xgsi_sk", "P1\u{1}ORDER"), ("PK", "P1"), ("SK", "ORDER")])]).await;
+    assert!(sandbox.scan("LocalStackSam.xgsi").await.iter().all(|row| row.text("xgsi_pk") != Some("queue")));
+    sandbox.converges("Included.1", Shape::ByStatus).await;
+}
+
+async fn a_new_index_is_backfilled_on_lambda_under_live_writes(stack: &Stack, sections: &str) {
+    let sandbox = &stack.sandbox;
+    sandbox.stock(400).await;
+    sandbox.define(&format!("{sections}{}", Shape::Overloaded.section("Lookup")));
+    let build = async {
+        sandbox.xgsi("apply --yes --on lambda --no-wait").await.exits(0).says("Lookup generation 1 is building");
+        stack.all_become("active").await;
+    };
+    sandbox.under_writes(400, build).await;
+    sandbox.converges("Lookup.1", Shape::Overloaded).await;
+    stack.converges().await;
+}
+
+async fn a_mapping_that_is_disabled_and_enabled_replays_harmlessly(stack: &Stack) {
+    stack.update_stream_mapping("--no-enabled", "Disabled").await;
+    stack.sandbox.change(&key(2), order(2, "WHILE-OFF", 1)).await;
+    tokio::time::sleep(Duration::from_secs(2)).await;
+    stack.sandbox.xgsi("query Included --pk WHILE-OFF").await.says("No entries");
+    stack.update_stream_mapping("--enabled", "Enabled").await;
+    stack.converges().await;
+    stack.sandbox.xgsi("verify Lookup --on lambda").await.exits(0);
+}
+
+async fn discarded_records_make_the_indexes_stale(stack: &Stack) {
+    stack.update_stream_mapping("--no-enabled", "Disabled").await;
+    stack.sandbox.change(&key(2), order(2, "DISCARDED", 1)).await;
+    tokio::time::sleep(Duration::from_secs(62)).await;
+    stack.update_stream_mapping("--enabled --maximum-record-age-in-seconds 60", "Enabled").await;
+    stack.all_become("stale").await;
+    stack.sandbox.xgsi("status --check").await.exits(3).says("Lambda discarded stream records");
+    stack.sandbox.xgsi("status --wait").await.exits(0);
+    stack.sandbox.xgsi("verify --repair").await.exits(0);
+    assert_eq!(stack.states().await, ["active"; 4]);
+    stack.converges().await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs LocalStack; run localstack/run"]
+async fn the_sam_template_keeps_indexes_through_their_whole_life() {
+    let stack = Stack::new("LocalStackSam").await;
+    let (function, stream) = (&stack.function, &stack.stream);
+    let options = format!(
+        "--resolve-s3 --capabilities CAPABILITY_IAM --parameter-overrides TableName=LocalStackSam StreamArn={stream}"
+    );
+    Ran::of(
+        &mut stack.tool(&format!("sam deploy --template-file infra/template.yaml --stack-name {function} {options}")),
+    )
+    .await
+    .exits(0);
+    stack.assert_role_has_the_documented_policy().await;
+    let sections = INDEXES.map(|(name, shape)| shape.section(name)).concat();
+    stack.sandbox.define(&sections);
+    stack.sandbox.xgsi("apply --yes --on lambda").await.exits(0);
+
+    changes_fan_out_with_ties_and_violations(&stack).await;
+    a_recheck_comes_by_sqs_and_mends_a_damaged_entry(&stack).await;
+    a_new_index_is_backfilled_on_lambda_under_live_writes(&stack, &sections).await;
+    a_mapping_that_is_disabled_and_enabled_replays_harmlessly(&stack).await;
+    discarded_records_make_the_indexes_stale(&stack).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs LocalStack; run localstack/run"]
+async fn the_terraform_module_indexes_an_item() {
+    let stack = Stack::new("LocalStackTofu").await;
+    let (state, plugins) = (stack.sandbox.folder.path().join("state"), variable("XGSI_TOFU_PLUGINS"));
+    let apply = format!(
+        "apply -auto-approve -state={} -var table_name=LocalStackTofu -var stream_arn={}",
+        state.display(),
+        stack.stream
+    );
+    for line in [&format!("init -plugin-dir={plugins}"), "validate", &apply] {
+        Ran::of(&mut stack.tool(&format!("tofu -chdir=localstack/terraform {line} -no-color"))).await.exits(0);
+    }
+    stack.assert_role_has_the_documented_policy().await;
+    stack.sandbox.define(&Shape::ByStatus.section("One"));
+    stack.sandbox.xgsi("apply --yes --on lambda").await.exits(0);
+    stack.sandbox.change(&key(0), order(0, "NEW", 1)).await;
+    stack.sandbox.converges("One.1", Shape::ByStatus).await;
+}
+
+#[tokio::test]
+#[ignore = "needs the packaged function; run localstack/run"]
+async fn the_zip_needs_no_newer_glibc_than_lambda_has_and_holds_no_engine() {
+    let folder = tempfile::tempdir().unwrap();
+    let zip = root().join("target/lambda/xgsi-lambda/bootstrap.zip");
+    Ran::of(Command::new("python").args(["-m", "zipfile", "-e"]).arg(zip).arg(folder.path())).await.exits(0);
+    let text = String::from_utf8_lossy(&std::fs::read(folder.path().join("bootstrap")).unwrap()).into_owned();
+    let minors = text.split("GLIBC_2.").skip(1).filter_map(|rest| rest.split(['\0', '.']).next()?.parse::<u32>().ok());
+    assert!(minors.max().unwrap() <= 34);
+    assert!(text.contains("XGSI_TABLE") && !text.contains("dynoxide") && !text.contains("SQLite"));
+}
