@@ -10,7 +10,7 @@ use xgsi_shared::{
 };
 use xgsi_tests::{
     cloud::{BASE, Cloud, QUEUE_URL, server::Server, stream},
-    sandbox::{binary, command},
+    sandbox::command,
     sim::{Deployment, Mode, World, simulate},
 };
 
@@ -43,7 +43,7 @@ impl Contender {
 
     pub fn handler(self, url: &str) -> Command {
         let mut handler = match self {
-            Self::Xgsi => command(binary("xgsi-lambda"), url),
+            Self::Xgsi => command("target/lambda/xgsi-lambda/bootstrap", url),
             Self::Node => peer("node", "raw-handler.js", url),
             Self::Boto3 => peer("python", "boto3_peer.py", url),
             Self::Library | Self::TunedLibrary => peer("node", "library-handler.js", url),

@@ -13,12 +13,33 @@ const RESERVE: Duration = Duration::from_secs(20);
 /// How long a batch may be held up by the control table's queue.
 const DRAIN_TIME: Duration = Duration::from_secs(5);
 
-/// Any event. One without records, such as the schedule's, runs the watchdog.
-#[derive(Debug, Default, Deserialize)]
-pub struct Event {
-    /// Left as text, so that each is parsed, and can fail, by itself.
+#[derive(Deserialize)]
+struct Batch<Record> {
     #[serde(rename = "Records")]
-    records: Option<Vec<Box<RawValue>>>,
+    records: Vec<Record>,
+}
+
+enum Event {
+    Stream(Vec<Record>),
+    Queue(Vec<QueueRecord>),
+    /// Any event without records, such as the schedule's.
+    Watchdog,
+}
+
+impl Event {
+    fn parse(json: &str) -> Self {
+        if let Ok(Batch { records }) = serde_json::from_str(json) {
+            return Self::Stream(records);
+        }
+        // These are messages, or some record is bad and each must be parsed by itself.
+        let Ok(Batch::<&RawValue> { records }) = serde_json::from_str(json) else { return Self::Watchdog };
+        match Vec::from_iter(records.iter().filter_map(|record| serde_json::from_str(record.get()).ok())) {
+            messages if messages.is_empty() => {
+                Self::Stream(records.iter().map(|record| Record::parse(record.get())).collect())
+            }
+            messages => Self::Queue(messages),
+        }
+    }
 }
 
 /// The records that Lambda must send again.
@@ -44,34 +65,32 @@ struct QueueRecord {
 
 impl Processor {
     /// Handles one invocation that has `time` left. No request is still running when it returns.
-    pub async fn invoke(&self, event: &Event, time: Duration) -> Result<Response, Fault> {
+    pub async fn invoke(&self, event: impl AsRef<str>, time: Duration) -> Result<Response, Fault> {
         let cutoff = self.clock().after(time - RESERVE.min(time / 2));
-        let Some(records) = event.records.as_deref() else {
-            return self.patrol(cutoff).await.map(|()| Response::default());
+        let drain = self.drain_now_and_then(cutoff);
+        // The text goes before the requests are made, which then reuse its memory.
+        let parsed = Event::parse(event.as_ref());
+        drop(event);
+        let failed = match parsed {
+            Event::Stream(records) => futures::join!(self.handle_records(&records, cutoff), drain).0?,
+            Event::Queue(records) => futures::join!(self.handle_messages(records, cutoff), drain).0,
+            Event::Watchdog => self.patrol(cutoff).await.map(|()| Vec::new())?,
         };
-        let handle = async {
-            match records.first().and_then(|first| parse_message(first)) {
-                Some(_) => Ok(self.handle_messages(records, cutoff).await),
-                None => self.handle_records(records, cutoff).await,
-            }
-        };
-        let failed = futures::join!(handle, self.drain_now_and_then(cutoff)).0?;
         Ok(Response {
             batch_item_failures: failed.into_iter().map(|item_identifier| Failure { item_identifier }).collect(),
         })
     }
 
-    async fn handle_messages(&self, records: &[Box<RawValue>], cutoff: Deadline) -> Vec<String> {
+    async fn handle_messages(&self, records: Vec<QueueRecord>, cutoff: Deadline) -> Vec<String> {
         self.pulse.lock().queue_at = self.now();
-        let parsed = records.iter().filter_map(|record| parse_message(record));
-        let (ids, messages): (Vec<_>, Vec<_>) = parsed.map(|it| (it.message_id, Message::parse(&it.body))).unzip();
+        let (ids, messages): (Vec<_>, Vec<_>) =
+            records.into_iter().map(|it| (it.message_id, Message::parse(&it.body))).unzip();
         let done = self.receive(messages, cutoff).await;
         ids.into_iter().zip(done).filter(|(_, done)| !done).map(|(id, _)| id).collect()
     }
 
-    async fn handle_records(&self, records: &[Box<RawValue>], cutoff: Deadline) -> Result<Vec<String>, Fault> {
-        let records: Vec<Record> = records.iter().map(|record| Record::parse(record.get())).collect();
-        if let Err(fault) = self.apply_records(&records, cutoff).await {
+    async fn handle_records(&self, records: &[Record], cutoff: Deadline) -> Result<Vec<String>, Fault> {
+        if let Err(fault) = self.apply_records(records, cutoff).await {
             log_fault("apply a batch", &fault);
             // Lambda sends the reported record again, and all after it.
             let lowest = records.iter().min_by_key(|record| record.sequence).filter(|record| record.sequence.is_some());
@@ -89,8 +108,4 @@ impl Processor {
             drained.unwrap_or_else(|fault| log_fault("drain the queue", &fault));
         }
     }
-}
-
-fn parse_message(record: &RawValue) -> Option<QueueRecord> {
-    serde_json::from_str(record.get()).ok()
 }

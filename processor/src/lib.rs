@@ -5,6 +5,7 @@
 //!
 //! Futures here are not `Send`, and nothing is spawned: dropping a call stops all of its requests.
 
+mod direct;
 mod follow;
 pub mod heartbeat;
 mod inbox;
@@ -24,6 +25,7 @@ mod watchdog;
 use xgsi_shared::api::Fault;
 
 pub use self::{
+    direct::variable,
     processor::{DEFAULT_BASE_READS, Processor, Role},
     protocol::Drift,
     services::{Services, behavior_version},

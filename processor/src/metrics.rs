@@ -44,7 +44,7 @@ impl Metrics {
 
     /// Takes the counts, as log lines that CloudWatch turns into metrics.
     /// Each index's are also summed for the table, so that one alarm covers indexes added later.
-    pub fn take_lines(&self, table: &str, now: Time) -> Vec<Value> {
+    pub fn take_lines(&self, table: &str, now: Time) -> String {
         let line = |dimensions: Value, mut fields: Value, metrics: &[(&str, Option<u64>)]| {
             let mut declared = Vec::new();
             for (name, value) in metrics.iter().filter_map(|(name, value)| Some((*name, (*value)?))) {
@@ -53,9 +53,9 @@ impl Metrics {
             }
             let directive = json!({"Namespace": "xgsi", "Dimensions": dimensions, "Metrics": declared});
             fields["_aws"] = json!({"Timestamp": now, "CloudWatchMetrics": [directive]});
-            fields
+            format!("{fields}\n")
         };
-        let mut lines = Vec::new();
+        let mut lines = String::new();
         for (index, counts) in std::mem::take(&mut *self.indexes.lock()) {
             let metrics = [
                 ("Writes", Some(counts.writes)),
@@ -65,7 +65,11 @@ impl Metrics {
                 ("Lag", counts.lag_ms),
                 ("Stale", counts.stale.map(u64::from)),
             ];
-            lines.push(line(json!([["Table", "Index"], ["Table"]]), json!({"Table": table, "Index": index}), &metrics));
+            lines.push_str(&line(
+                json!([["Table", "Index"], ["Table"]]),
+                json!({"Table": table, "Index": index}),
+                &metrics,
+            ));
         }
         let counts = std::mem::take(&mut *self.table.lock());
         if counts != TableCounts::default() {
@@ -74,7 +78,7 @@ impl Metrics {
                 ("DeadLetters", Some(counts.dead_letters)),
                 ("WatchdogRuns", Some(counts.watchdog_runs)),
             ];
-            lines.push(line(json!([["Table"]]), json!({"Table": table}), &metrics));
+            lines.push_str(&line(json!([["Table"]]), json!({"Table": table}), &metrics));
         }
         lines
     }

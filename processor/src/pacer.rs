@@ -13,7 +13,7 @@ const CREDIT: Duration = Duration::from_millis(200);
 /// What is left of the rate after throttling. The rest is room for live traffic.
 const BACK_OFF: f64 = 0.6;
 /// Growth in each second without throttling.
-const RECOVERY: f64 = 1.05;
+const RECOVERY: f64 = 0.05;
 
 pub struct Pacer {
     limit: f64,
@@ -58,7 +58,7 @@ impl Pacer {
     pub async fn take(&self, units: f64, patience: Duration) -> bool {
         let wait = {
             let (mut state, now) = (self.state.lock(), Instant::now());
-            state.rate = self.limit.min(state.rate * RECOVERY.powf((now - state.recovered_at).as_secs_f64()));
+            state.rate = self.limit.min(state.rate * (1.0 + RECOVERY * (now - state.recovered_at).as_secs_f64()));
             state.recovered_at = now;
             state.paid_until = state.paid_until.max(now.checked_sub(CREDIT).unwrap_or(now));
             let wait = state.paid_until.saturating_duration_since(now);

@@ -2,17 +2,21 @@
 
 use std::borrow::Cow;
 
+use compact_str::CompactString;
 use serde::Deserialize;
 use xgsi_shared::{Item, clock::Time};
 
-/// A sequence number as a value. Its 40 digits overflow any one integer.
+/// A sequence number as a value, 18 digits to a part. Its 40 digits overflow any one integer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Sequence(u128, u128);
+pub struct Sequence([u64; 3]);
 
 impl Sequence {
     fn parse(text: &str) -> Option<Self> {
-        let (high, low) = text.split_at_checked(text.len().saturating_sub(30))?;
-        Some(Self(if high.is_empty() { 0 } else { high.parse().ok()? }, low.parse().ok()?))
+        let (mut parts, mut chunks) = ([0; 3], text.as_bytes().rchunks(18));
+        for (part, digits) in parts.iter_mut().rev().zip(&mut chunks) {
+            *part = str::from_utf8(digits).ok()?.parse().ok()?;
+        }
+        (!text.is_empty() && chunks.next().is_none()).then_some(Self(parts))
     }
 }
 
@@ -24,15 +28,17 @@ pub struct Change {
     pub new: Option<Item>,
 }
 
-/// One record. Parsing never fails, so that a bad record spares the others.
-#[derive(Debug)]
-pub struct Record<'a> {
+/// One record.
+#[derive(Debug, Deserialize)]
+#[serde(from = "Outer<'de, Whole>")]
+pub struct Record {
     /// The sequence number as it was given; empty if there was none.
-    pub number: Cow<'a, str>,
+    pub number: String,
     pub sequence: Option<Sequence>,
     /// When the change was made, rounded down to the second.
     pub at: Option<Time>,
-    source: Cow<'a, str>,
+    /// The table that its ARN names.
+    table: Option<CompactString>,
     /// The change, or why it can never be indexed.
     pub change: Result<Change, &'static str>,
 }
@@ -48,9 +54,9 @@ struct Outer<'a, Inner> {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Whole<'a> {
-    #[serde(default, borrow)]
-    sequence_number: Cow<'a, str>,
+struct Whole {
+    #[serde(default)]
+    sequence_number: String,
     approximate_creation_date_time: Option<serde_json::Value>,
     keys: Item,
     old_image: Option<Item>,
@@ -63,14 +69,25 @@ struct Numbered {
     sequence_number: String,
 }
 
-impl<'a> Record<'a> {
-    pub fn parse(json: &'a str) -> Self {
-        let Ok(Outer { name, source, dynamodb: whole }) = serde_json::from_str::<Outer<Whole>>(json) else {
+impl Record {
+    /// Never fails, so that a bad record spares the others.
+    pub fn parse(json: &str) -> Self {
+        serde_json::from_str(json).unwrap_or_else(|_| {
             let number = serde_json::from_str::<Outer<Numbered>>(json).map(|record| record.dynamodb.sequence_number);
-            let number = Cow::<str>::Owned(number.unwrap_or_default());
+            let number = number.unwrap_or_default();
             let change = Err("it is not a stream record in DynamoDB JSON");
-            return Self { sequence: Sequence::parse(&number), number, at: None, source: Cow::default(), change };
-        };
+            Self { sequence: Sequence::parse(&number), number, at: None, table: None, change }
+        })
+    }
+
+    /// Whether its ARN names some other table.
+    pub fn is_foreign_to(&self, table: &str) -> bool {
+        self.table.as_ref().is_some_and(|name| name != table)
+    }
+}
+
+impl From<Outer<'_, Whole>> for Record {
+    fn from(Outer { name, source, dynamodb: whole }: Outer<Whole>) -> Self {
         // No item is empty, but some tools write an absent image that way.
         let [old, new] = [whole.old_image, whole.new_image].map(|image| image.filter(|item| !item.is_empty()));
         let change = match (&*name, &old, &new) {
@@ -84,14 +101,9 @@ impl<'a> Record<'a> {
             sequence: Sequence::parse(&whole.sequence_number),
             number: whole.sequence_number,
             at: seconds.map(|seconds| Time((seconds * 1000.0) as u64)),
-            source,
+            table: source.split('/').nth(1).map(Into::into),
             change,
         }
-    }
-
-    /// Whether its ARN names some other table.
-    pub fn is_foreign_to(&self, table: &str) -> bool {
-        self.source.split('/').nth(1).is_some_and(|name| name != table)
     }
 }
 

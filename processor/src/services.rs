@@ -6,8 +6,11 @@ use xgsi_shared::{
     sdk_transport,
 };
 
-sdk_transport!(Streams, aws_sdk_dynamodbstreams, list_streams, "DynamoDBStreams_20120810");
-sdk_transport!(Sqs, aws_sdk_sqs, list_queues, "AmazonSQS");
+pub(crate) const STREAMS: &str = "DynamoDBStreams_20120810";
+pub(crate) const SQS: &str = "AmazonSQS";
+
+sdk_transport!(Streams, aws_sdk_dynamodbstreams, list_streams, STREAMS);
+sdk_transport!(Sqs, aws_sdk_sqs, list_queues, SQS);
 
 /// The SDK's defaults change with this, so it is pinned.
 pub fn behavior_version() -> BehaviorVersion {

@@ -9,6 +9,7 @@ use serde::{
     de::{Error, MapAccess, Visitor},
     ser::SerializeMap,
 };
+use smallvec::SmallVec;
 
 use crate::{Item, Number, Scalar, Value};
 
@@ -65,11 +66,12 @@ impl<'de> Deserialize<'de> for Item {
             }
 
             fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Item, A::Error> {
-                let mut attributes = Vec::new();
+                // Gathered on the stack, so that the item is one allocation of just its size.
+                let mut attributes = SmallVec::<[_; 16]>::new();
                 while let Some(attribute) = map.next_entry()? {
                     attributes.push(attribute);
                 }
-                Ok(Item::from_attributes(attributes))
+                Ok(Item::from_attributes(attributes.into_iter().collect()))
             }
         }
 

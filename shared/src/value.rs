@@ -184,6 +184,10 @@ impl Item {
 
     /// The value of one attribute.
     pub fn get(&self, name: &str) -> Option<&Value> {
+        // Among a few names, lengths rule out most without a comparison.
+        if self.0.len() <= 16 {
+            return self.iter().find(|(other, _)| *other == name).map(|(_, value)| value);
+        }
         self.position(name).ok().map(|at| &self.0[at].1)
     }
 

@@ -32,7 +32,12 @@ pub fn command(program: impl AsRef<OsStr>, url: &str) -> Command {
         .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
         .kill_on_drop(true)
         .stdin(Stdio::null());
-    command.envs([("AWS_ENDPOINT_URL", url), ("AWS_REGION", "us-east-1"), ("AWS_EC2_METADATA_DISABLED", "true")]);
+    command.envs([
+        ("AWS_ENDPOINT_URL", url),
+        ("AWS_REGION", "us-east-1"),
+        ("AWS_DEFAULT_REGION", "us-east-1"),
+        ("AWS_EC2_METADATA_DISABLED", "true"),
+    ]);
     command.envs([("AWS_ACCESS_KEY_ID", "test"), ("AWS_SECRET_ACCESS_KEY", "test"), ("HOME", "/nonexistent")]);
     command
 }

@@ -1,17 +1,15 @@
 //! The Lambda function. `docs/deploying.md` lists the variables that set it up.
 
-use std::{env, io::Write, time::SystemTime};
+use std::{cell::Cell, io::Write, time::SystemTime};
 
-use lambda_runtime::{Error, LambdaEvent, service_fn};
-use xgsi_processor::{DEFAULT_BASE_READS, Processor, Role, Services, behavior_version, job::Rate, lambda::Event};
-
-fn variable(name: &str) -> Option<String> {
-    env::var(name).ok().filter(|value| !value.is_empty())
-}
+use bytes::Bytes;
+use lambda_runtime::{Error, LambdaEvent, LambdaInvocation, Runtime, service_fn};
+use tower::util::MapRequestLayer;
+use xgsi_processor::{DEFAULT_BASE_READS, Processor, Role, Services, job::Rate, variable};
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Error> {
-    // The SDK and the runtime log whole requests and events at lower levels.
+    // The runtime logs whole events at lower levels.
     tracing_subscriber::fmt().json().flatten_event(true).with_max_level(tracing::Level::WARN).init();
     let table = variable("XGSI_TABLE").ok_or("set XGSI_TABLE to the name of the base table")?;
     let base_reads = variable("XGSI_MAX_RCU").map_or(Ok(Rate(Some(DEFAULT_BASE_READS))), |text| text.parse());
@@ -21,16 +19,20 @@ async fn main() -> Result<(), Error> {
         dead_letters: variable("XGSI_DEAD_LETTER_URL"),
         stream: variable("XGSI_STREAM_ARN"),
     };
-    let services = Services::new(&aws_config::load_defaults(behavior_version()).await);
-    let processor = Processor::new(services, &table, role).with_base_reads(base_reads.0);
+    let processor = Processor::new(Services::in_lambda().await?, &table, role).with_base_reads(base_reads.0);
 
-    let handle = async |event: LambdaEvent<Event>| {
-        let time = event.context.deadline().duration_since(SystemTime::now()).unwrap_or_default();
-        let response = processor.invoke(&event.payload, time).await;
-        let lines = processor.metrics.take_lines(&table, processor.now());
-        std::io::stdout().write_all(lines.iter().map(|line| format!("{line}\n")).collect::<String>().as_bytes())?;
+    // The event goes round the runtime's parser, which would walk and copy it before ours does.
+    let event = Cell::new(Bytes::new());
+    let set_aside = |mut invocation: LambdaInvocation| {
+        event.set(std::mem::replace(&mut invocation.body, Bytes::from_static(b"null")));
+        invocation
+    };
+    let handle = async |invocation: LambdaEvent<()>| {
+        let time = invocation.context.deadline().duration_since(SystemTime::now()).unwrap_or_default();
+        let response = processor.invoke(String::from_utf8(event.take().into())?, time).await;
+        std::io::stdout().write_all(processor.metrics.take_lines(&table, processor.now()).as_bytes())?;
         // The runtime logs this error, so it holds only the code.
         response.map_err(|fault| Error::from(format!("{} failed: {}", fault.operation, fault.code)))
     };
-    lambda_runtime::run(service_fn(handle)).await
+    Runtime::new(service_fn(handle)).layer(MapRequestLayer::new(set_aside)).run().await
 }

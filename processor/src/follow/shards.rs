@@ -22,7 +22,7 @@ pub struct Records {
 }
 
 impl Records {
-    pub fn parse(&self) -> Vec<Record<'_>> {
+    pub fn parse(&self) -> Vec<Record> {
         self.records.iter().map(|record| Record::parse(record.get())).collect()
     }
 }

@@ -1,12 +1,11 @@
 //! What a warm process remembers. Each memory is bounded, and only saves work.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashMap},
     hash::{BuildHasher, Hash},
 };
 
 use foldhash::fast::FixedState;
-use lru::LruCache;
 use parking_lot::Mutex;
 use xgsi_shared::{
     EntryKey, IndexId, ItemId,
@@ -16,32 +15,37 @@ use xgsi_shared::{
 
 use crate::{message::Note, record::Sequence};
 
-struct Recent<K, V, const CAPACITY: usize>(Mutex<LruCache<K, V, FixedState>>);
+/// Holds at least the last [`RECENT`] keys. Two flat maps take a third of the memory of a linked LRU cache.
+struct Recent<K, V>(Mutex<[HashMap<K, V, FixedState>; 2]>);
 
-impl<K: Hash + Eq, V, const CAPACITY: usize> Default for Recent<K, V, CAPACITY> {
+/// Several batches, and just what a map holds before it doubles.
+const RECENT: usize = 7168;
+
+impl<K, V> Default for Recent<K, V> {
     fn default() -> Self {
-        Self(Mutex::new(LruCache::unbounded_with_hasher(FixedState::default())))
+        Self(Mutex::default())
     }
 }
 
-impl<K: Hash + Eq, V: Copy, const CAPACITY: usize> Recent<K, V, CAPACITY> {
+impl<K: Hash + Eq, V: Copy> Recent<K, V> {
     fn get(&self, key: &K) -> Option<V> {
-        self.0.lock().peek(key).copied()
+        self.0.lock().iter().find_map(|map| map.get(key)).copied()
     }
 
     fn put(&self, key: K, value: V) {
-        let mut cache = self.0.lock();
-        cache.put(key, value);
-        if cache.len() > CAPACITY {
-            cache.pop_lru();
+        let [newer, older] = &mut *self.0.lock();
+        if newer.len() == RECENT {
+            older.clear();
+            std::mem::swap(newer, older);
         }
+        newer.insert(key, value);
     }
 }
 
 /// The highest sequence number applied for each recent item, so that a replay shows nothing stale.
 /// Items are told apart by a hash: a collision costs one needless read.
 #[derive(Default)]
-pub struct Replays(Recent<u64, Sequence, 32_768>);
+pub struct Replays(Recent<u64, Sequence>);
 
 impl Replays {
     /// Remembers a run of records, and tells whether it starts at or before one seen earlier.
@@ -56,7 +60,7 @@ impl Replays {
 /// Keys that a recheck has noted again, and until when that note covers a write.
 /// It keeps a key that never holds still from gathering notes without end.
 #[derive(Default)]
-pub struct Renoted(Recent<(IndexId, EntryKey), Deadline, 16_384>);
+pub struct Renoted(Recent<(IndexId, EntryKey), Deadline>);
 
 fn name(note: &Note) -> (IndexId, EntryKey) {
     (note.index.clone().into_owned(), note.entry.clone().into_owned())

@@ -7,6 +7,7 @@ use futures::future::try_join_all;
 use indexmap::IndexMap;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 use xgsi_shared::{
     EntryKey, Index, ItemId,
     api::Fault,
@@ -39,7 +40,7 @@ struct Unreadable {
 impl Body for Unreadable {}
 
 /// One item's records, in the batch's order.
-type Run<'a> = Vec<(&'a Record<'a>, &'a Change)>;
+type Run<'a> = SmallVec<[(&'a Record, &'a Change); 1]>;
 
 /// What a batch asks for.
 #[derive(Default)]
@@ -55,7 +56,7 @@ struct Work<'a> {
 impl Processor {
     /// Applies records, and starts no write after `cutoff`. On success each key that they change is
     /// written or noted. On failure none of them may be acknowledged.
-    pub async fn apply_records(&self, records: &[Record<'_>], cutoff: Deadline) -> Result<(), Fault> {
+    pub async fn apply_records(&self, records: &[Record], cutoff: Deadline) -> Result<(), Fault> {
         let catalog = self.catalog.get().await?;
         let Some(source) = catalog.source.as_ref() else { return Ok(()) };
         let mut runs: IndexMap<ItemId, Run, RandomState> =
@@ -93,7 +94,7 @@ impl Processor {
     fn sort_out<'a>(
         &self,
         catalog: &'a Catalog,
-        runs: &'a IndexMap<ItemId, Run<'a>, RandomState>,
+        runs: &'a IndexMap<ItemId, Run, RandomState>,
         cutoff: Deadline,
     ) -> Work<'a> {
         let (start, now) = (self.clock().after(Duration::ZERO), self.now());
@@ -119,6 +120,7 @@ impl Processor {
                 }
             }
         }
+        work.trusted.shrink_to_fit();
         work
     }
 
@@ -172,7 +174,7 @@ impl Processor {
     }
 
     /// Lists records that can never be indexed, so that they block nothing and are not forgotten.
-    async fn report(&self, unreadable: &[(&Record<'_>, &'static str)]) -> Result<(), Fault> {
+    async fn report(&self, unreadable: &[(&Record, &'static str)]) -> Result<(), Fault> {
         // One example for each reason, under a short hash, so that a flood makes few writes and few rows.
         let examples = unreadable.iter().unique_by(|(_, reason)| *reason).map(async |(record, reason)| {
             tracing::error!(reason, "a stream record cannot be indexed");

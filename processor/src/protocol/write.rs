@@ -3,7 +3,7 @@
 use std::{cell::Cell, collections::BTreeMap, time::Duration};
 
 use backon::BackoffBuilder;
-use futures::{StreamExt, future::join_all, stream};
+use futures::{FutureExt, StreamExt, future::join_all, stream};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
@@ -104,7 +104,9 @@ impl Processor {
         tasks.iter().for_each(|task| tables.entry(task.target.table()).or_default().push(task));
         let concurrency = (CONCURRENT_BATCHES / tables.len().max(1)).clamp(2, 64);
         let write_table = async |(table, tasks)| {
-            let writes = stream::iter(batches(tasks)).map(|batch| self.write_batch(catalog, table, batch));
+            // A pause between batches lets each leave, and free its body, before the next is made.
+            let one_by_one = stream::iter(batches(tasks)).then(|batch| tokio::task::yield_now().map(|()| batch));
+            let writes = one_by_one.map(|batch| self.write_batch(catalog, table, batch));
             let fault = writes.buffer_unordered(concurrency).fold(None, async |worst, fault| worst.or(fault)).await;
             fault.inspect(|fault| tracing::warn!(table, code = fault.code, kind = ?fault.kind, "writes met a fault"))
         };

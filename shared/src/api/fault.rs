@@ -1,5 +1,7 @@
 //! Failed calls, sorted by what the caller should do next.
 
+use itertools::Itertools;
+
 use crate::printable;
 
 /// What a failure means for the caller.
@@ -45,6 +47,12 @@ impl Fault {
     /// A fault that xgsi itself found.
     pub fn new(kind: FaultKind, operation: &'static str, message: impl Into<String>) -> Self {
         Self { kind, operation, code: format!("{kind:?}"), message: message.into() }
+    }
+
+    /// A fault from another library's error, with all of its causes.
+    pub fn caused_by(kind: FaultKind, operation: &'static str, error: &(dyn std::error::Error + 'static)) -> Self {
+        let causes = std::iter::successors(Some(error), |error| error.source());
+        Self::new(kind, operation, causes.map(ToString::to_string).dedup().join(": "))
     }
 
     /// The fault that an error response stands for.

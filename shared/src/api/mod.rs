@@ -59,7 +59,7 @@ impl Api {
         operation: &'static str,
         request: &impl Serialize,
     ) -> Result<R, Fault> {
-        let body = Bytes::from(to_json(request));
+        let body = Bytes::from(to_json(request).into_bytes().into_boxed_slice());
         let deadline = self.clock.after(PATIENCE);
         (|| self.attempt(operation, body.clone()))
             .retry(self.backoff().with_max_times(6))

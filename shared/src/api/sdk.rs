@@ -26,7 +26,6 @@ use aws_smithy_types::{
     body::SdkBody, byte_stream::ByteStream, config_bag::ConfigBag, error::metadata::ProvideErrorMetadata,
 };
 use bytes::Bytes;
-use itertools::Itertools;
 use parking_lot::Mutex;
 
 use super::{Api, Fault, FaultKind, Transport};
@@ -60,10 +59,7 @@ impl Exchange {
     {
         let Progress { sent, answer } = std::mem::take(&mut *self.progress.lock());
         let kind = if sent { FaultKind::Unknown } else { FaultKind::Unsent };
-        let broken = |error: &(dyn std::error::Error + 'static)| {
-            let causes = std::iter::successors(Some(error), |error| error.source());
-            Fault::new(kind, self.operation, causes.map(ToString::to_string).dedup().join(": "))
-        };
+        let broken = |error: &(dyn std::error::Error + 'static)| Fault::caused_by(kind, self.operation, error);
         match result {
             Ok(_) => {}
             Err(SdkError::ServiceError(error)) => {
@@ -125,7 +121,7 @@ impl Intercept for Exchange {
 #[doc(hidden)]
 #[macro_export]
 macro_rules! sdk_transport {
-    ($name:ident, $sdk:ident, $carrier:ident, $service:literal) => {
+    ($name:ident, $sdk:ident, $carrier:ident, $service:expr) => {
         struct $name($sdk::Client);
 
         impl $name {
@@ -156,12 +152,15 @@ pub fn single_attempt() -> (RetryConfig, StalledStreamProtectionConfig) {
     (RetryConfig::disabled(), StalledStreamProtectionConfig::disabled())
 }
 
-#[doc(hidden)]
+/// A service on the machine's own clock.
 pub fn api(transport: impl Transport + 'static) -> Api {
     Api::new(Arc::new(transport), Arc::new(SystemClock))
 }
 
-sdk_transport!(DynamoDb, aws_sdk_dynamodb, list_tables, "DynamoDB_20120810");
+/// The first half of DynamoDB's `X-Amz-Target` header.
+pub const DYNAMODB: &str = "DynamoDB_20120810";
+
+sdk_transport!(DynamoDb, aws_sdk_dynamodb, list_tables, DYNAMODB);
 
 /// DynamoDB, reached as this configuration says.
 pub fn dynamo(config: aws_sdk_dynamodb::config::Builder) -> Api {

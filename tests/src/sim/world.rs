@@ -138,8 +138,8 @@ impl World {
 
     /// `None` if the invocation failed as a whole, or ran out of time.
     pub async fn invoke(&self, lambda: &Processor, event: &str) -> Option<Response> {
-        let (_busy, event) = (self.busy(), serde_json::from_str(event).expect("an event"));
-        tokio::time::timeout(TIMEOUT, lambda.invoke(&event, TIMEOUT)).await.ok()?.ok()
+        let _busy = self.busy();
+        tokio::time::timeout(TIMEOUT, lambda.invoke(event, TIMEOUT)).await.ok()?.ok()
     }
 
     /// Whether all of the records were acknowledged.

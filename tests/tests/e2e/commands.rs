@@ -116,9 +116,9 @@ async fn query_prints_exact_values_pages_by_cursor_and_keeps_text_as_text() {
 #[tokio::test(flavor = "multi_thread")]
 async fn errors_name_the_cause_and_the_next_step() {
     let sandbox = Sandbox::stocked(4).await;
-    let without = async |variable| Ran::of(sandbox.command("status --table App").env_remove(variable)).await;
-    without("AWS_ACCESS_KEY_ID").await.exits(1).says("no AWS credentials were found");
-    without("AWS_REGION").await.exits(2).says("give --region");
+    let without = async |one, two| Ran::of(sandbox.command("status --table App").env_remove(one).env_remove(two)).await;
+    without("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY").await.exits(1).says("no AWS credentials were found");
+    without("AWS_REGION", "AWS_DEFAULT_REGION").await.exits(2).says("give --region");
     sandbox.xgsi("status --table Other").await.exits(1).says("no table Other").says("Region");
     sandbox.xgsi("status").await.exits(2).says("give --table");
     sandbox.xgsi("plan").await.exits(2).says("xgsi init");

@@ -2,12 +2,17 @@
 
 use std::{process::Stdio, time::Duration};
 
+use axum::http::HeaderMap;
 use itertools::Itertools;
 use serde_json::{Value, json};
 use tokio::io::AsyncReadExt;
 use xgsi_shared::clock::{Clock, SystemClock};
 use xgsi_tests::{
-    cloud::{QUEUE_URL, queue, server::Server, stream},
+    cloud::{
+        QUEUE_URL, queue,
+        server::{Server, respond},
+        stream,
+    },
     item,
     oracle::Shape,
     runtime_api::Function,
@@ -55,4 +60,25 @@ async fn it_handles_stream_events_and_queue_events_and_logs_no_item() {
     };
     assert_eq!([total("Writes"), total("Repairs"), total("WatchdogRuns")], [5, 1, 1], "{log}");
     assert!(total("Violations") >= 2);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn it_signs_for_its_region_and_waits_for_the_first_apply() {
+    let (seen, mut requests) = tokio::sync::mpsc::unbounded_channel();
+    let no_table = async move |headers: HeaderMap| {
+        seen.send(headers).unwrap();
+        respond(Err("com.amazonaws.dynamodb.v20120810#ResourceNotFoundException"))
+    };
+    let url = format!("http://{}", xgsi_tests::serve(axum::Router::new().fallback(no_table)).await);
+    let mut lambda = command(binary("xgsi-lambda"), &url);
+    lambda.envs([("XGSI_TABLE", "App"), ("AWS_REGION", "eu-west-1"), ("AWS_SESSION_TOKEN", "token")]);
+    assert_eq!(
+        Function::start(&mut lambda).await.invoke(r#"{"Records":[]}"#).await.0,
+        Ok(json!({"batchItemFailures": []}))
+    );
+
+    let headers = requests.recv().await.unwrap();
+    let signed = "/eu-west-1/dynamodb/aws4_request, SignedHeaders=content-type;host;x-amz-date;x-amz-security-token;x-amz-target,";
+    assert!(headers["authorization"].to_str().unwrap().contains(signed), "{headers:?}");
+    assert_eq!(headers["x-amz-target"], "DynamoDB_20120810.Query");
 }

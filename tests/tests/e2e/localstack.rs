@@ -46,7 +46,7 @@ impl Stack {
             .current_dir(root())
             .env("HOME", folder)
             .env("TF_DATA_DIR", folder.join("tofu"));
-        tool.envs([("AWS_DEFAULT_REGION", "us-east-1"), ("SAM_CLI_TELEMETRY", "0")]);
+        tool.env("SAM_CLI_TELEMETRY", "0");
         tool
     }
 

@@ -19,14 +19,34 @@ struct Vector {
 fn keys_are_those_of_the_published_vectors() {
     for line in include_str!("../../../docs/key-vectors.jsonl").lines() {
         let vector: Vector = serde_json::from_str(line).unwrap();
-        let named = |stem: &str, values: &[Value]| values.iter().enumerate().map(|(at, it)| (format!("{stem}{at}"), it.clone())).collect_vec();
-        let [partition, sort, key] = [named("p", &vector.partition), named("s", &vector.sort), named("k", &vector.base_key)];
-        let settings = [("partition", &partition), ("sort", &sort)].into_iter().filter(|(_, parts)| !parts.is_empty()).map(|(setting, parts)| {
-            format!("{setting} = {:?}\n", parts.iter().map(|(name, value)| format!("{{{name}:{}}}", value.tag())).collect_vec())
-        });
-        let file = format!("table = 'App'\n[index.It]\nprojection = 'all'\nshards = {}\n{}", vector.shards, settings.format(""));
-        let schema = KeySchema(key.iter().map(|(name, it)| KeyAttribute { name: name.clone(), kind: it.scalar().unwrap() }).collect());
-        let index = Index::new("App", IndexId { index: "It".into(), generation: 1 }, Config::parse(&file, "").unwrap().indexes["It"].clone(), schema);
+        let named = |stem: &str, values: &[Value]| {
+            values.iter().enumerate().map(|(at, it)| (format!("{stem}{at}"), it.clone())).collect_vec()
+        };
+        let [partition, sort, key] =
+            [named("p", &vector.partition), named("s", &vector.sort), named("k", &vector.base_key)];
+        let settings = [("partition", &partition), ("sort", &sort)]
+            .into_iter()
+            .filter(|(_, parts)| !parts.is_empty())
+            .map(|(setting, parts)| {
+                format!(
+                    "{setting} = {:?}\n",
+                    parts.iter().map(|(name, value)| format!("{{{name}:{}}}", value.tag())).collect_vec()
+                )
+            });
+        let file = format!(
+            "table = 'App'\n[index.It]\nprojection = 'all'\nshards = {}\n{}",
+            vector.shards,
+            settings.format("")
+        );
+        let schema = KeySchema(
+            key.iter().map(|(name, it)| KeyAttribute { name: name.clone(), kind: it.scalar().unwrap() }).collect(),
+        );
+        let index = Index::new(
+            "App",
+            IndexId { index: "It".into(), generation: 1 },
+            Config::parse(&file, "").unwrap().indexes["It"].clone(),
+            schema,
+        );
         let item = Item::from_iter([partition, sort, key].concat());
         let made = index.entries(&item, &index.key_schema.id(&item).unwrap()).remove(0).key;
         assert_eq!((made.pk, made.sk), (vector.xgsi_pk, vector.xgsi_sk));
@@ -35,7 +55,10 @@ fn keys_are_those_of_the_published_vectors() {
 
 #[test]
 fn the_documented_messages_are_readable() {
-    let messages = include_str!("../../../docs/formats.md").lines().filter(|line| line.starts_with(r#"{"format":1"#)).collect_vec();
+    let messages = include_str!("../../../docs/formats.md")
+        .lines()
+        .filter(|line| line.starts_with(r#"{"format":1"#))
+        .collect_vec();
     assert_eq!(messages.len(), 3);
     for message in messages {
         assert!(Message::parse(message).is_some(), "{message}");
