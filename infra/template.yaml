@@ -128,7 +128,7 @@ Resources:
               - Sid: ForAwsToPollTheStream
                 Effect: Allow
                 Action: [dynamodb:ListStreams]
-                Resource: !Sub arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${TableName}/stream/*
+                Resource: "*"
               - Sid: ForAwsToPollTheQueue
                 Effect: Allow
                 Action: [sqs:DeleteMessage, sqs:GetQueueAttributes, sqs:ReceiveMessage]
@@ -183,6 +183,8 @@ Resources:
       EventSourceArn: !Ref StreamArn
       StartingPosition: TRIM_HORIZON
       BatchSize: 1000
+      # A batch that is too much for the function's memory or time is halved.
+      BisectBatchOnFunctionError: true
       FunctionResponseTypes: [ReportBatchItemFailures]
       # Under the stream's 24 hours, so that Lambda reports what it discards and the indexes go stale.
       MaximumRecordAgeInSeconds: 79200
@@ -278,6 +280,23 @@ Resources:
       ComparisonOperator: LessThanThreshold
       Threshold: 1
       TreatMissingData: breaching
+      AlarmActions: !If [HasTopic, [!Ref AlarmTopicArn], []]
+
+  # Lambda's own measure, which goes on even if the function dies before it can log.
+  IteratorAgeAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-iterator-age
+      AlarmDescription: The function is behind the stream. See docs/runbook.md.
+      Namespace: AWS/Lambda
+      MetricName: IteratorAge
+      Dimensions: [{Name: FunctionName, Value: !Ref Function}]
+      Statistic: Maximum
+      Period: 60
+      EvaluationPeriods: 5
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: !Ref LagAlarmMilliseconds
+      TreatMissingData: notBreaching
       AlarmActions: !If [HasTopic, [!Ref AlarmTopicArn], []]
 
 Outputs:

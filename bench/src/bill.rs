@@ -98,8 +98,8 @@ pub async fn run() {
         "The bill",
         &["A million changes, 100 to a batch", "xgsi ($)", "Native GSI ($)", "Multiple", "`plan` says ($)"],
     );
-    let kinds: [(&str, fn(usize, usize) -> Change, _); 5] = [
-        ("Inserts", workload::insert, Some(plan.insert)),
+    let kinds = [
+        ("Inserts", workload::insert as fn(_, _) -> _, Some(plan.insert)),
         ("Updates", workload::update, Some(plan.update)),
         ("Key moves", workload::key_move, Some(plan.key_move)),
         ("Deletes", workload::delete, Some(plan.delete)),

@@ -1,6 +1,6 @@
 //! The command line's grammar. Doc comments here are the help text.
 
-use std::{num::NonZeroUsize, path::PathBuf, time::Duration};
+use std::{path::PathBuf, time::Duration};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use xgsi_processor::job::{Options, Rate};
@@ -80,8 +80,8 @@ pub enum Command {
     #[command(after_help = "Example:\n  xgsi plan --sample 5000")]
     Plan {
         /// How many items to try the definitions on
-        #[arg(long, value_name = "ITEMS", default_value = "1000")]
-        sample: NonZeroUsize,
+        #[arg(long, value_name = "ITEMS", value_parser = at_least_one, default_value = "1000")]
+        sample: usize,
         #[command(flatten)]
         rates: Rates,
     },
@@ -142,8 +142,8 @@ pub enum Command {
         #[arg(long)]
         repair: bool,
         /// Check about this many items and entries, not all
-        #[arg(long, value_name = "ITEMS")]
-        sample: Option<NonZeroUsize>,
+        #[arg(long, value_name = "ITEMS", value_parser = at_least_one)]
+        sample: Option<usize>,
         #[command(flatten)]
         scan: Scan,
     },
@@ -189,6 +189,10 @@ pub enum Command {
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  source <(xgsi completions bash)")]
     Completions { shell: clap_complete::Shell },
+}
+
+fn at_least_one(text: &str) -> Result<usize, &'static str> {
+    text.parse().ok().filter(|number| *number > 0).ok_or("give a whole number, at least 1")
 }
 
 #[derive(Args)]
@@ -247,8 +251,8 @@ pub struct QueryArguments {
     #[arg(long)]
     pub desc: bool,
     /// Stop after this many, and print a cursor to stderr if there may be more
-    #[arg(long, value_name = "COUNT")]
-    pub limit: Option<NonZeroUsize>,
+    #[arg(long, value_name = "COUNT", value_parser = at_least_one)]
+    pub limit: Option<usize>,
     /// Go on from an earlier query's cursor
     #[arg(long)]
     pub cursor: Option<String>,
@@ -281,7 +285,7 @@ pub struct RangeArguments {
     /// The next part starts with this
     #[arg(long, value_name = "VALUE", allow_hyphen_values = true)]
     pub begins_with: Option<String>,
-    /// The next part is from LOW to HIGH, both included
+    /// The next part is from LOW to HIGH, both included; only one range can be given
     #[arg(long, num_args = 2, value_names = ["LOW", "HIGH"], allow_hyphen_values = true, action = clap::ArgAction::Set)]
     pub between: Vec<String>,
 }

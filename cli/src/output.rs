@@ -100,3 +100,9 @@ pub fn confirm(yes: bool, question: &str) -> Result<()> {
 pub fn count(number: u64, one: &str, many: &str) -> String {
     format!("{} {}", indicatif::HumanCount(number), if number == 1 { one } else { many })
 }
+
+/// What something costs.
+pub fn units(reads: f64, writes: f64) -> String {
+    let writes = count(writes.ceil() as u64, "write unit", "write units");
+    format!("{} and {writes}", count(reads.ceil() as u64, "read unit", "read units"))
+}

@@ -12,7 +12,7 @@ use xgsi_processor::{
     job::{Job, Progress, Tally, Work},
 };
 
-use crate::output::note;
+use crate::output::{count, note};
 
 const LINE_INTERVAL: Duration = Duration::from_secs(5);
 const BAR_STEPS: f64 = 1000.0;
@@ -46,7 +46,9 @@ impl Display {
             .map_or(0.0, |(at, first)| items.saturating_sub(first) as f64 / at.elapsed().as_secs_f64().max(0.1));
         let outlook = match job.work {
             Work::Build { .. } if progress.is_scanned() => "waiting for the last writes to settle".to_owned(),
-            _ if progress.suspects > 0 => format!("watching {} entries that look wrong", progress.suspects),
+            _ if progress.suspects > 0 => {
+                format!("watching {}", count(progress.suspects as u64, "suspect entry", "suspect entries"))
+            }
             _ if items == 0 => "starting".to_owned(),
             _ => match Duration::try_from_secs_f64(items as f64 * (1.0 - done) / done / rate) {
                 Ok(left) => format!("{} a second, about {} left", HumanCount(rate as u64), HumanDuration(left)),
@@ -84,13 +86,4 @@ pub async fn carry_out(processor: &Processor, job: &Job, no_wait: bool) -> Resul
         if job.on_lambda { processor.watch_job(job, &report).await } else { processor.run_job(job, &report).await };
     display.bar.finish_and_clear();
     Ok(Some(tally?))
-}
-
-/// What a job cost.
-pub fn units(tally: &Tally) -> String {
-    format!(
-        "{} read units and {} write units",
-        HumanCount(tally.read_units.ceil() as u64),
-        HumanCount(tally.write_units as u64)
-    )
 }

@@ -10,6 +10,17 @@ locals {
       threshold   = var.lag_alarm_milliseconds
       missing     = "notBreaching"
     }
+    # Lambda's own measure, which goes on even if the function dies before it can log.
+    iterator-age = {
+      description = "The function is behind the stream"
+      metric      = "IteratorAge"
+      statistic   = "Maximum"
+      period      = 60
+      periods     = 5
+      comparison  = "GreaterThanThreshold"
+      threshold   = var.lag_alarm_milliseconds
+      missing     = "notBreaching"
+    }
     dead-letters = {
       description = "Messages on the work queue could not be processed"
       metric      = "DeadLetters"
@@ -58,9 +69,9 @@ resource "aws_cloudwatch_metric_alarm" "this" {
 
   alarm_name          = "${var.name}-${each.key}"
   alarm_description   = "${each.value.description}. See docs/runbook.md."
-  namespace           = "xgsi"
+  namespace           = each.key == "iterator-age" ? "AWS/Lambda" : "xgsi"
   metric_name         = each.value.metric
-  dimensions          = { Table = var.table_name }
+  dimensions          = each.key == "iterator-age" ? { FunctionName = var.name } : { Table = var.table_name }
   statistic           = each.value.statistic
   period              = each.value.period
   evaluation_periods  = each.value.periods

@@ -68,6 +68,8 @@ resource "aws_lambda_event_source_mapping" "stream" {
   starting_position       = "TRIM_HORIZON"
   batch_size              = 1000
   function_response_types = ["ReportBatchItemFailures"]
+  # A batch that is too much for the function's memory or time is halved.
+  bisect_batch_on_function_error = true
   # Under the stream's 24 hours, so that Lambda reports what it discards and the indexes go stale.
   maximum_record_age_in_seconds = 79200
 

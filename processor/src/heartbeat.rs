@@ -14,12 +14,13 @@ use xgsi_shared::{
     control::Body,
 };
 
-use crate::{Processor, Role, log_fault};
+use crate::{
+    Processor, Role, log_fault,
+    times::{HOUR, TOUCH_INTERVAL},
+};
 
 /// The control table's partition with one row for each process.
-pub(crate) const PROCESSORS: &str = "processor";
-/// How often the catalog's own signs of life are renewed.
-pub(crate) const TOUCH_INTERVAL: Duration = Duration::from_secs(60);
+const PROCESSORS: &str = "processor";
 /// A heartbeat must not hold up a shard.
 const BEAT_TIME: Duration = Duration::from_secs(2);
 /// `xgsi status --wait` waits for a runner's next beat.
@@ -88,6 +89,10 @@ pub(crate) struct Pulse {
     pub read_at: Time,
     pub queue_at: Time,
     pub drained_at: Time,
+    /// The `read_at` that the last touch carried.
+    told_read_at: Time,
+    /// Iterators at the stream's ends, as of the watchdog's last round.
+    pub watched: Vec<String>,
 }
 
 impl Pulse {
@@ -152,12 +157,13 @@ impl Processor {
             let is_news = |own: Time, stored: Time| own.since(stored.max(pulse.touched_at)) > TOUCH_INTERVAL;
             let has_new_queue = self.queue_url(catalog).is_some_and(|url| source.queue.as_deref() != Some(url));
             let touch = is_news(now, source.alive_at)
+                || pulse.read_at > source.read_at.max(pulse.told_read_at) + TOUCH_INTERVAL
                 || (pulse.read_at > source.read_at + TOUCH_INTERVAL
                     || pulse.queue_at > source.queue_at + TOUCH_INTERVAL
                     || has_new_queue)
                     && now.since(pulse.touched_at) >= catalog.window();
             if touch {
-                pulse.touched_at = now;
+                (pulse.touched_at, pulse.told_read_at) = (now, pulse.read_at);
             }
             (beat, touch)
         };
@@ -173,5 +179,13 @@ impl Processor {
         if let Ok(Err(fault)) = tokio::time::timeout(BEAT_TIME, write).await {
             log_fault("write a heartbeat", &fault);
         }
+    }
+
+    pub(crate) async fn forget_dead_processes(&self) -> Result<(), Fault> {
+        let rows = self.control.list::<Heartbeat>(PROCESSORS).await?;
+        for row in rows.iter().filter(|row| self.now().since(row.body.at) > HOUR / 2).take(100) {
+            self.control.delete(PROCESSORS, &row.name).await?;
+        }
+        Ok(())
     }
 }

@@ -20,6 +20,8 @@ mod protocol;
 mod queue;
 pub mod record;
 mod services;
+mod staleness;
+mod times;
 mod watchdog;
 
 use xgsi_shared::api::Fault;

@@ -53,6 +53,16 @@ impl Pacer {
         self.state.lock().rate
     }
 
+    /// The rate now, if throttling has left it below the limit.
+    pub fn slowed_to(&self) -> Option<f64> {
+        Some(self.rate()).filter(|rate| *rate < self.limit)
+    }
+
+    /// Goes on from another pacer's [`Pacer::slowed_to`].
+    pub fn resume(&self, rate: Option<f64>) {
+        self.state.lock().rate = rate.map_or(self.limit, |rate| rate.min(self.limit));
+    }
+
     /// Takes `units`, and waits until all that was taken before is paid for.
     /// If that is longer than `patience`, it takes nothing and gives `false` at once.
     pub async fn take(&self, units: f64, patience: Duration) -> bool {

@@ -17,7 +17,7 @@ use xgsi_shared::{
 
 use crate::{
     Processor, Role,
-    message::{Note, pack},
+    message::{self, Note, pack},
 };
 
 /// The control table's partition for queued messages. Rows sort by the time they fall due.
@@ -81,6 +81,14 @@ impl Processor {
         delay: Duration,
     ) -> Result<(), Fault> {
         self.send(catalog, &pack(notes), delay).await
+    }
+
+    /// Wakes the Lambda, if there is one.
+    pub(crate) async fn ping(&self, catalog: &Catalog) -> Result<(), Fault> {
+        match self.queue_url(catalog) {
+            Some(_) => self.send(catalog, &[message::ping()], Duration::ZERO).await,
+            None => Ok(()),
+        }
     }
 
     /// Makes every message durable, or fails, in which case some may still be delivered.

@@ -8,8 +8,8 @@ use serde_json::json;
 use crate::{
     Item, Value,
     api::{Allow, Api, Fault, FaultKind, Rows},
-    catalog::control_table,
     key::{PK, SK},
+    names::control_table,
     to_json,
 };
 

@@ -6,11 +6,11 @@ use serde::{Deserialize, Serialize, Serializer, ser::SerializeMap};
 
 use crate::{
     Item, ItemId, KeySchema, Value,
-    catalog::{control_table, derived_table},
     definition::{Definition, KeyValues, NoKey, Projection, Rule, Template},
     json::Text,
     key::{self, PK, SK},
     limits::ITEM_BYTES,
+    names::{control_table, derived_table},
 };
 
 /// Holds the whole encoded sort value when `xgsi_sk` cannot.

@@ -30,6 +30,7 @@ pub mod entry;
 mod json;
 pub mod key;
 pub mod limits;
+pub mod names;
 mod number;
 mod query;
 mod text;

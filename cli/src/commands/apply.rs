@@ -9,8 +9,8 @@ use xgsi_shared::catalog::{Catalog, State};
 use super::plan;
 use crate::{
     args::{Global, Scan},
-    output::{confirm, count, note},
-    progress::{carry_out, units},
+    output::{confirm, count, note, units},
+    progress::carry_out,
 };
 
 const SAMPLE_ITEMS: usize = 1000;
@@ -19,7 +19,7 @@ pub async fn run(global: &Global, yes: bool, activate: bool, scan: &Scan) -> Res
     let (config, processor) = (global.definitions()?, global.operator().await?);
     let plan = processor.plan(&config, SAMPLE_ITEMS, scan.options()).await?;
     note(&plan::describe(&plan));
-    plan.check()?;
+    plan.check(activate)?;
     let has_work = plan
         .steps
         .iter()
@@ -47,7 +47,7 @@ fn describe(catalog: &Catalog, tally: &Tally) -> String {
     let mut lines = Vec::new();
     if tally.items > 0 {
         let (items, entries) = (count(tally.items, "item", "items"), count(tally.entries, "entry", "entries"));
-        lines.push(format!("Read {items} and wrote {entries}, with {}.", units(tally)));
+        lines.push(format!("Read {items} and wrote {entries}, with {}.", units(tally.read_units, tally.write_units)));
     }
     if tally.violations > 0 {
         lines.push(format!("Found {}; `xgsi status` lists some.", count(tally.violations, "violation", "violations")));

@@ -11,8 +11,8 @@ use xgsi_shared::{Item, KeySchema, catalog::Blueprint, definition::Definition, p
 use crate::{
     args::{Global, Scan},
     failure::Usage,
-    output::{confirm, count, note},
-    progress::{carry_out, units},
+    output::{confirm, count, note, units},
+    progress::carry_out,
     values::show_key,
 };
 
@@ -25,7 +25,9 @@ pub async fn rescan(global: &Global, index: &str, scan: &Scan) -> Result<()> {
     let job = processor.open_job(&table, Work::Rescan, indexes, scan.options()).await?;
     let Some(tally) = carry_out(&processor, &job, scan.no_wait).await? else { return Ok(()) };
     let (items, entries) = (count(tally.items, "item", "items"), count(tally.entries, "entry", "entries"));
-    Ok(global.output.report(&tally, || format!("Read {items} and wrote {entries}, with {}.", units(&tally)))?)
+    Ok(global.output.report(&tally, || {
+        format!("Read {items} and wrote {entries}, with {}.", units(tally.read_units, tally.write_units))
+    })?)
 }
 
 pub async fn into_gsi(global: &Global, index: &str, gsi: &str, yes: bool, scan: &Scan) -> Result<()> {
@@ -56,7 +58,7 @@ fn preview(definition: &Definition, attributes: &[String], schema: &KeySchema, i
         Need::Set(_) => "would be updated",
         Need::Nothing => "already have their keys",
         Need::Conflict => "already have other keys, and would be left",
-        Need::Violation => "cannot be held by a native GSI, and would be left",
+        Need::Violation(_) => "cannot be held by a native GSI, and would be left",
         Need::Unmatched => "match no rule",
     });
     let mut lines = vec![format!("Of {} sampled:", count(items.len() as u64, "item", "items"))];
@@ -71,9 +73,15 @@ fn preview(definition: &Definition, attributes: &[String], schema: &KeySchema, i
 
 fn describe(tally: &Tally) -> String {
     let items = |number| count(number, "item", "items");
-    let mut lines = vec![format!("Read {} and updated {}, with {}.", items(tally.items), tally.entries, units(tally))];
+    let mut lines = vec![format!(
+        "Read {} and updated {}, with {}.",
+        items(tally.items),
+        tally.entries,
+        units(tally.read_units, tally.write_units)
+    )];
     if tally.violations > 0 {
-        lines.push(format!("Left {} that a native GSI cannot hold.", items(tally.violations)));
+        lines.push(format!("Left {} that a native GSI cannot hold, such as:", items(tally.violations)));
+        lines.extend(tally.violation_examples.iter().map(|(key, reason)| format!("  {}: {reason}", show_key(key))));
     }
     if tally.conflicts > 0 {
         lines.push(format!("Left {} whose keys already differ, such as:", items(tally.conflicts)));

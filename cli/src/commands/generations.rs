@@ -3,7 +3,7 @@
 use anyhow::Result;
 use itertools::Itertools;
 use serde_json::json;
-use xgsi_shared::{IndexId, catalog::derived_table};
+use xgsi_shared::{IndexId, names::derived_table};
 
 use crate::{args::Global, output::confirm};
 

@@ -31,7 +31,7 @@ pub async fn run(command: Command, global: Global) -> Result<ExitCode> {
     match command {
         Command::Status { check, wait, timeout } => return status::run(global, check, wait, timeout).await,
         Command::Verify { index, repair, sample, scan } => {
-            let work = Work::Verify { repair, sample: sample.map(|items| items.get() as u64) };
+            let work = Work::Verify { repair, sample: sample.map(|items| items as u64) };
             return verify::run(global, index.as_deref(), work, &scan).await;
         }
         Command::Demo => demo::run().await?,
@@ -39,7 +39,7 @@ pub async fn run(command: Command, global: Global) -> Result<ExitCode> {
         Command::Run { max_rcu } => services::follow(global, max_rcu).await?,
         Command::Serve { port, allow_stale } => services::serve(global, port, allow_stale).await?,
         Command::Init => init::run(global).await?,
-        Command::Plan { sample, rates } => plan::run(global, sample.get(), &rates).await?,
+        Command::Plan { sample, rates } => plan::run(global, sample, &rates).await?,
         Command::Apply { yes, no_activate, scan } => apply::run(global, yes, !no_activate, &scan).await?,
         Command::Query(arguments) => query::run(global, &arguments).await?,
         Command::Inspect { key } => inspect::run(global, &key).await?,

@@ -11,7 +11,7 @@ use xgsi_processor::lifecycle::{
 
 use crate::{
     args::{Global, Rates},
-    output::{count, table},
+    output::{count, table, units},
     values::{show_key, show_parts},
 };
 
@@ -33,7 +33,10 @@ pub fn describe(plan: &Plan) -> String {
         return "The file defines no index.".to_owned();
     }
     let estimates = plan.estimates.iter().map(|estimate| describe_estimate(estimate, &plan.sample));
-    [plan.steps.iter().map(describe_step).join("\n")].into_iter().chain(estimates).join("\n\n")
+    [format!("Table {}:\n{}", plan.table.table_name, plan.steps.iter().map(describe_step).join("\n"))]
+        .into_iter()
+        .chain(estimates)
+        .join("\n\n")
 }
 
 fn describe_step(Step { index, action }: &Step) -> String {
@@ -65,6 +68,7 @@ fn describe_estimate(estimate: &Estimate, sample: &Sample) -> String {
         format!("{}, tried on {scope}:", estimate.index),
         table(&["rule", "items", "entries", "example key"], rules),
     ];
+    lines.extend(estimate.warnings.iter().map(|warning| format!("warning: {warning}")));
     if estimate.violations > 0 {
         lines.push(format!("{} cannot be indexed, such as:", count(estimate.violations as u64, "item", "items")));
         lines.extend(estimate.violation_examples.iter().map(|it| format!("  {}: {}", show_key(&it.key), it.reason)));
@@ -85,11 +89,9 @@ fn describe_estimate(estimate: &Estimate, sample: &Sample) -> String {
         ("1M deletes", dollars.delete),
     ];
     lines.push(format!("\n{}", table(&["on-demand cost", "xgsi", "native GSI"], costs.map(row))));
-    let (reads, writes) = (estimate.backfill_read_units.ceil() as u64, estimate.backfill_write_units.ceil() as u64);
     lines.push(format!(
-        "The backfill takes about {} read units and {} write units.",
-        HumanCount(reads),
-        HumanCount(writes)
+        "The backfill takes about {}.",
+        units(estimate.backfill_read_units, estimate.backfill_write_units)
     ));
     lines.join("\n")
 }

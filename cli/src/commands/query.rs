@@ -64,7 +64,7 @@ fn build(arguments: &QueryArguments, index: &Index) -> Result<Query> {
     query.partition = parts(&arguments.pk, &partition)?;
     query.equal = parts(&arguments.eq, &sort)?;
     query.range = range(&arguments.range, |text| typed(text, &sort, arguments.eq.len()))?;
-    query.limit = arguments.limit.map(usize::from);
+    query.limit = arguments.limit;
     query.cursor = arguments.cursor.as_deref().map(str::parse).transpose()?;
     (query.descending, query.fetch, query.allow_stale) = (arguments.desc, arguments.fetch, arguments.allow_stale);
     Ok(query)

@@ -9,8 +9,8 @@ use xgsi_shared::catalog::State;
 use crate::{
     args::{Global, Scan},
     failure::TROUBLE,
-    output::{count, note, table},
-    progress::{carry_out, units},
+    output::{count, note, table, units},
+    progress::carry_out,
     values::show_key,
 };
 
@@ -71,6 +71,6 @@ pub fn describe(tally: &Tally) -> String {
         }
     }
     let (items, entries) = (count(tally.items, "item", "items"), count(tally.entries, "entry", "entries"));
-    lines.push(format!("Checked {items} and {entries}, with {}.", units(tally)));
+    lines.push(format!("Checked {items} and {entries}, with {}.", units(tally.read_units, tally.write_units)));
     lines.join("\n")
 }

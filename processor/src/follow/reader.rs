@@ -11,7 +11,7 @@ use xgsi_shared::{
 };
 
 use super::{BATCH_TIME, Follower, RETRY_PAUSE, ShardState, pause};
-use crate::{log_fault, watchdog::RETENTION};
+use crate::{log_fault, times::RETENTION};
 
 /// The control table's partition with one row for each shard.
 pub const CHECKPOINTS: &str = "checkpoint";
@@ -119,17 +119,20 @@ impl Follower<'_> {
     ) -> Result<Duration, Fault> {
         let processor = self.processor;
         let is_from_stream = matches!(fault.operation, "GetShardIterator" | "GetRecords");
+        // A reader at the stream's far edge has lost only old records, which a new generation never needed.
+        let edge = processor.now() - RETENTION;
+        let newest_lost = checkpoint.read_until.is_none_or(|time| time < edge).then_some(edge);
         match fault.kind {
             FaultKind::Expired => *iterator = None,
             FaultKind::Trimmed => {
-                processor.mark_stale(Cause::RecordsTrimmed, None).await?;
+                processor.mark_stale(Cause::RecordsTrimmed, newest_lost).await?;
                 (*checkpoint, *iterator) = (Checkpoint::default(), None);
             }
             FaultKind::Missing if is_from_stream => {
                 // A stream that was replaced is the watchdog's to report, under its own cause.
                 let table = processor.check_source().await?;
                 if table.as_ref().and_then(|table| table.usable_stream()) == Some(self.stream) {
-                    processor.mark_stale(Cause::RecordsTrimmed, None).await?;
+                    processor.mark_stale(Cause::RecordsTrimmed, newest_lost).await?;
                 }
                 checkpoint.done = true;
             }

@@ -1,10 +1,15 @@
 //! The DynamoDB Streams calls.
 
+use futures::future::join_all;
 use serde::Deserialize;
 use serde_json::{json, value::RawValue};
 use xgsi_shared::{api::Fault, clock::Time};
 
 use crate::{Processor, record::Record};
+
+/// The watchdog's searches are bounded, since they repeat every minute.
+const SEARCHED_SHARDS: usize = 32;
+const SEARCHED_PAGES: usize = 8;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -82,22 +87,40 @@ impl Processor {
         }
     }
 
-    /// Whether the oldest records of the stream include one from between two times.
-    /// The search is bounded; on a busy table, trimming brings such a record to the front.
-    pub(crate) async fn has_record_between(&self, stream: &str, after: Time, before: Time) -> Result<bool, Fault> {
-        const SHARDS: usize = 32;
-        const PAGES: usize = 8;
-        for shard in self.list_shards(stream).await?.iter().take(SHARDS) {
-            let mut iterator = self.open_shard(stream, &shard.shard_id, None).await?;
-            for _ in 0..PAGES {
-                let page = self.get_records(iterator.as_deref()).await?;
+    /// Iterators past the newest record of some of the open shards.
+    pub(crate) async fn open_ends(&self, stream: &str) -> Result<Vec<String>, Fault> {
+        let (shards, mut ends) = (self.list_shards(stream).await?, Vec::new());
+        let is_open =
+            |shard: &&Shard| shards.iter().all(|other| other.parent_shard_id.as_ref() != Some(&shard.shard_id));
+        for shard in shards.iter().filter(is_open).take(SEARCHED_SHARDS) {
+            let request = json!({"StreamArn": stream, "ShardId": shard.shard_id, "ShardIteratorType": "LATEST"});
+            ends.extend(self.services.streams.call::<Opened>("GetShardIterator", &request).await?.shard_iterator);
+        }
+        Ok(ends)
+    }
+
+    /// The earliest time after `after` among the next few pages of each iterator. One that fails has no news.
+    pub(crate) async fn first_record_after(&self, iterators: Vec<String>, after: Time) -> Option<Time> {
+        let search = async |iterator: String| {
+            let mut next = Some(iterator);
+            for _ in 0..SEARCHED_PAGES {
+                let page = self.get_records(next.as_deref()).await.ok()?;
                 match page.parse().iter().filter_map(|record| record.at).find(|at| *at > after) {
-                    Some(at) if at < before => return Ok(true),
-                    Some(_) => break,
-                    None => iterator = page.next_shard_iterator,
+                    None => next = page.next_shard_iterator,
+                    found => return found,
                 }
             }
+            None
+        };
+        join_all(iterators.into_iter().map(search)).await.into_iter().flatten().min()
+    }
+
+    /// Whether the oldest records of the stream include one from between two times.
+    pub(crate) async fn has_record_between(&self, stream: &str, after: Time, before: Time) -> Result<bool, Fault> {
+        let mut starts = Vec::new();
+        for shard in self.list_shards(stream).await?.iter().take(SEARCHED_SHARDS) {
+            starts.extend(self.open_shard(stream, &shard.shard_id, None).await?);
         }
-        Ok(false)
+        Ok(self.first_record_after(starts, after).await.is_some_and(|at| at < before))
     }
 }

@@ -22,6 +22,8 @@ use crate::{
 
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
 
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+
 /// The rows that the first items yield, and how many items that is: all, unless there are too many rows.
 pub fn targets<'a>(indexes: &[&'a Index], items: &'a [Item]) -> (Vec<Target<'a>>, usize) {
     let mut targets = Vec::with_capacity(items.len());
@@ -51,10 +53,12 @@ impl Worker<'_> {
 
         // What missed its window may be out of date, so it is read again under a new one.
         while !left.is_empty() {
-            tokio::time::sleep(RETRY_PAUSE.max(Duration::from_secs_f64(left.len() as f64 / self.writes.rate()))).await;
-            if self.processor.clock().left(cutoff).is_zero() {
+            let pause =
+                RETRY_PAUSE.max(Duration::from_secs_f64(left.len() as f64 / self.writes.rate())).min(LONGEST_PAUSE);
+            if self.processor.clock().left(cutoff) <= pause {
                 return Err(out_of_time(None));
             }
+            tokio::time::sleep(pause).await;
             let claims = left.iter().filter_map(|note| Claim::of(catalog, note)).collect_vec();
             let window = self.processor.clock().after(catalog.window()).min(cutoff);
             let base = self.processor.read_base(&claims, &self.reads, window).await;

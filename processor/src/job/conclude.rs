@@ -10,7 +10,7 @@ use xgsi_shared::{
 };
 
 use super::{Job, Progress, Work};
-use crate::{Processor, heartbeat::Heartbeat, watchdog::SCHEDULE};
+use crate::{Processor, heartbeat::Heartbeat, times::SCHEDULE};
 
 /// How long to wait for a processor to show itself, at least. SQS can hold a ping back for 20 s.
 const PATIENCE: Duration = Duration::from_secs(25);

@@ -13,7 +13,7 @@ use xgsi_shared::{
 };
 
 use super::verify::Suspect;
-use crate::Drift;
+use crate::{Drift, message::Note};
 
 /// Examples kept of each kind of finding.
 const EXAMPLES: usize = 5;
@@ -134,12 +134,16 @@ pub struct Segment {
     pub(super) rows: u64,
     pub(super) tally: Tally,
     pub(super) suspects: Vec<Suspect>,
+    /// The last suspect taken from an item that has more, while the scan stands at that item.
+    pub(super) watched_up_to: Option<Note<'static>>,
     pub(super) next_look: Time,
     pub(super) touched_at: Time,
     /// On Lambda: the latest turn taken, until when it is held, and how many in a row did nothing.
     pub(super) turn: u64,
     pub(super) held_until: Time,
     pub(super) idle_turns: u32,
+    /// On Lambda: the read and write rates that throttling has left it with.
+    pub(super) slowed_to: [Option<f64>; 2],
 }
 
 impl Segment {
@@ -182,6 +186,8 @@ pub struct Tally {
     /// Entries written or checked; or, into a native GSI, items updated.
     pub entries: u64,
     pub violations: u64,
+    /// Into a native GSI: some of their base keys, each with its reason.
+    pub violation_examples: Vec<(Item, String)>,
     /// Items whose native keys already differ, and some of their base keys.
     pub conflicts: u64,
     pub conflict_examples: Vec<Item>,
@@ -203,6 +209,7 @@ impl Tally {
         self.conflicts += other.conflicts;
         self.read_units += other.read_units;
         self.write_units += other.write_units;
+        keep_example(&mut self.violation_examples, other.violation_examples.iter().cloned());
         keep_example(&mut self.conflict_examples, other.conflict_examples.iter().cloned());
         for (index, more) in &other.findings {
             let findings = self.findings.entry(index.clone()).or_default();

@@ -35,8 +35,8 @@ pub enum Need {
     Set(Item),
     /// It already has other values in the GSI's key attributes.
     Conflict,
-    /// A native GSI cannot hold what the rules give.
-    Violation,
+    /// A native GSI cannot hold what the rules give, for this reason.
+    Violation(String),
 }
 
 /// The top-level attributes that the rules read.
@@ -51,7 +51,12 @@ fn sources(definition: &Definition) -> BTreeSet<&str> {
 /// The key attributes of the GSI `gsi`, if it can hold the definition.
 pub fn attributes(table: &Table, definition: &Definition, gsi: &str) -> Result<Vec<String>, Error> {
     let Some(native) = table.global_secondary_indexes.iter().find(|index| index.index_name == gsi) else {
-        let known = table.global_secondary_indexes.iter().map(|index| &index.index_name).join(", ");
+        let known = table
+            .global_secondary_indexes
+            .iter()
+            .map(|index| index.index_name.as_str())
+            .pad_using(1, |_| "none")
+            .join(", ");
         return refuse(format!(
             "table {} has no native GSI named {}; create it first (it has: {known})",
             table.table_name,
@@ -94,14 +99,14 @@ pub fn need(definition: &Definition, attributes: &[String], item: &Item) -> Need
     for key in definition.rules.iter().flat_map(|rule| rule.keys(item)) {
         match key {
             Ok(values) if !keys.contains(&values) => keys.push(values),
-            Err(NoKey::Violation(_)) => return Need::Violation,
+            Err(NoKey::Violation(reason)) => return Need::Violation(reason),
             _ => {}
         }
     }
     let wanted = match &keys[..] {
         [] => return Need::Unmatched,
         [values] => attributes.iter().zip(values),
-        _ => return Need::Violation,
+        _ => return Need::Violation("two rules give it different keys".to_owned()),
     };
     if wanted.clone().any(|(name, value)| item.get(name).is_some_and(|present| present != &**value)) {
         return Need::Conflict;
@@ -160,11 +165,12 @@ impl Worker<'_> {
 
     async fn fill_item(&self, blueprint: &Blueprint, attributes: &[String], mut item: Item) -> Result<Tally, Fault> {
         let (control, key, mut tally) = (&self.processor.control, blueprint.key_schema.key(&item), Tally::default());
+        let unfit = |tally, reason| Tally { violations: 1, violation_examples: vec![(key.clone(), reason)], ..tally };
         for _ in 0..ATTEMPTS {
             let set = match need(&blueprint.definition, attributes, &item) {
                 Need::Set(set) => set,
                 Need::Unmatched | Need::Nothing => return Ok(tally),
-                Need::Violation => return Ok(Tally { violations: 1, ..tally }),
+                Need::Violation(reason) => return Ok(unfit(tally, reason)),
                 Need::Conflict => {
                     keep_example(&mut tally.conflict_examples, [key]);
                     return Ok(Tally { conflicts: 1, ..tally });
@@ -176,7 +182,9 @@ impl Worker<'_> {
             match result {
                 Ok(_) => return Ok(Tally { entries: 1, ..tally }),
                 // The keys would take the item past 400 KB, or break another GSI's rules.
-                Err(fault) if fault.kind == FaultKind::Rejected => return Ok(Tally { violations: 1, ..tally }),
+                Err(fault) if fault.kind == FaultKind::Rejected => {
+                    return Ok(unfit(tally, "DynamoDB refused the update".to_owned()));
+                }
                 Err(fault) if fault.kind == FaultKind::Throttled => {
                     self.writes.slow_down();
                     tokio::time::sleep(Duration::from_millis(500)).await;

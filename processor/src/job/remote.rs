@@ -9,7 +9,7 @@ use super::{
     conclude::{Conclusion, NO_PROCESSOR},
     worker::Worker,
 };
-use crate::{Processor, log_fault, message::Turn};
+use crate::{Processor, log_fault, message::Turn, pacer::Pacer};
 
 /// Short, since notes wait behind turns for the queue's few workers.
 const TURN_TIME: Duration = Duration::from_secs(10);
@@ -129,7 +129,10 @@ impl Processor {
         }
         let (end, mut delay) = (self.clock().after(TURN_TIME).min(cutoff), Duration::ZERO);
         let debt = || worker.reads.debt().max(worker.writes.debt());
+        let pacers = [&worker.reads, &worker.writes];
+        pacers.iter().zip(segment.slowed_to).for_each(|(pacer, rate)| pacer.resume(rate));
         loop {
+            segment.slowed_to = pacers.map(Pacer::slowed_to);
             if !worker.save(number, &segment, &mut revision).await? {
                 return Ok(false);
             }

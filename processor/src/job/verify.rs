@@ -87,13 +87,33 @@ impl Worker<'_> {
             Some((index, violations)) => (self.find_dangling(index, violations, page, cutoff).await?, page.rows.len()),
             None => self.find_missing(&indexes, page, cutoff).await?,
         };
-        let mut room = self.room(segment);
-        if let Some((at, _)) =
-            found.iter().find(|(_, suspect)| room.checked_sub(suspect.size()).map(|left| room = left).is_none())
-        {
-            taken = (*at).max(1);
+        if let Some(last) = segment.watched_up_to.take() {
+            found.retain(|(_, Suspect { note, .. })| {
+                note.item != last.item || (&note.index, &note.entry) > (&last.index, &last.entry)
+            });
         }
-        found.retain(|(at, _)| *at < taken);
+        let mut room = self.room(segment);
+        let fitting = found
+            .iter()
+            .take_while(|(_, it)| room.checked_sub(it.size()).map(|left| room = left).is_some())
+            .count()
+            .max(1);
+        match found.get(fitting) {
+            // One item has more suspects than there is room for, so its page is read again for the rest.
+            Some((0, _)) => {
+                found.truncate(fitting);
+                (segment.watched_up_to, taken) = (found.last().map(|(_, suspect)| suspect.note.clone()), 0);
+            }
+            Some(&(at, _)) => {
+                found.retain(|(other, _)| *other < at);
+                taken = at;
+            }
+            None => {}
+        }
+        if segment.suspects.is_empty() {
+            segment.next_look = self.processor.now() + Duration::from_millis(250);
+        }
+        segment.suspects.extend(found.into_iter().map(|(_, suspect)| suspect));
         if backward.is_some() {
             page.cut(taken, |row| EntryKey::of(row, false).map(|key| key.to_item()).unwrap_or_default());
         } else {
@@ -104,10 +124,6 @@ impl Worker<'_> {
                 *(if target.write.key().violation { &mut findings.violations } else { &mut page.tally.entries }) += 1;
             }
         }
-        if segment.suspects.is_empty() {
-            segment.next_look = self.processor.now() + Duration::from_millis(250);
-        }
-        segment.suspects.extend(found.into_iter().map(|(_, suspect)| suspect));
         Ok(())
     }
 

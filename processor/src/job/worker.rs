@@ -130,8 +130,10 @@ impl<'a> Worker<'a> {
 
         segment.rows += page.rows.len() as u64;
         segment.tally.add(&page.tally);
-        segment.scanned = page.next.is_none() || page.rows.len() as u64 >= quota;
-        segment.cursor = page.next;
+        if segment.watched_up_to.is_none() {
+            segment.scanned = page.next.is_none() || page.rows.len() as u64 >= quota;
+            segment.cursor = page.next;
+        }
         Ok(())
     }
 

@@ -5,11 +5,9 @@ use itertools::Itertools;
 use xgsi_shared::{
     Config, Index, IndexId,
     api::{Allow, FaultKind, Table},
-    catalog::{
-        Blueprint, DEFINITIONS, Generation, INDEXES, Lineage, Phase, SETTINGS, SOURCE, Settings, Source, State,
-        derived_table,
-    },
+    catalog::{Blueprint, DEFINITIONS, Generation, INDEXES, Lineage, Phase, SETTINGS, SOURCE, Settings, Source, State},
     definition::DEFAULT_SETTLE,
+    names::derived_table,
 };
 
 use super::{
@@ -21,7 +19,7 @@ use crate::{
     Error, Processor,
     job::{Job, Options, Work},
     refuse,
-    watchdog::SCHEDULE,
+    times::SCHEDULE,
 };
 
 /// What `apply` would do.
@@ -31,23 +29,28 @@ pub struct Plan {
     pub sample: Sample,
     /// One for each step that makes a new generation.
     pub estimates: Vec<Estimate>,
+    /// The indexes whose active generation has entries for the sample.
+    serving: Vec<String>,
 }
 
 impl Plan {
     /// Refuses a definition that the data shows to be a mistake.
-    pub fn check(&self) -> Result<(), Error> {
-        match self
-            .estimates
-            .iter()
-            .find_map(|it| Some((it, it.violation_examples.first().filter(|_| it.entries == 0)?)))
-        {
-            Some((estimate, example)) => refuse(format!(
-                "every sampled item that index {} takes is a violation ({}); correct the definition, such as a key's type with {{name:N}}",
-                estimate.index,
-                xgsi_shared::printable(&example.reason)
-            )),
-            None => Ok(()),
+    pub fn check(&self, activate: bool) -> Result<(), Error> {
+        for Estimate { index, violation_examples, .. } in self.estimates.iter().filter(|it| it.entries == 0) {
+            if let Some(example) = violation_examples.first() {
+                return refuse(format!(
+                    "every sampled item that index {index} takes is a violation ({}); correct the definition",
+                    example.reason
+                ));
+            }
+            if activate && self.serving.contains(index) {
+                return refuse(format!(
+                    "index {index} has entries now, and its new definition gives none for the sample; correct it, \
+                     or build it with --no-activate and switch with `xgsi activate`"
+                ));
+            }
         }
+        Ok(())
     }
 }
 
@@ -96,7 +99,11 @@ impl Processor {
             let id = IndexId { index: step.index.clone(), generation: 1 };
             Estimate::new(&Index::new(&config.table, id, config.indexes[&step.index].clone(), table.key()), &sample)
         };
-        Ok(Plan { estimates: new.iter().map(estimate).collect(), table, steps, sample })
+        let active =
+            catalog.maintained().map(|live| &*live.index).filter(|index| catalog.state(&index.id) == State::Active);
+        let has_entries = |index: &&Index| Estimate::new(index, &sample).entries > 0;
+        let serving = active.filter(has_entries).map(|index| index.id.index.clone()).collect();
+        Ok(Plan { estimates: new.iter().map(estimate).collect(), serving, table, steps, sample })
     }
 
     /// Publishes what the file adds or changes, and gives the jobs that must run for every index to be
@@ -181,6 +188,7 @@ impl Processor {
             queue: None,
             alive_at: now,
             read_at: now,
+            unread_at: None,
             queue_at: now,
         };
         self.control.update(INDEXES, SOURCE, |old| old.is_none().then(|| source.clone())).await?;

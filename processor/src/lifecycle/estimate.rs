@@ -11,6 +11,7 @@ use xgsi_shared::{
     to_json,
 };
 
+use super::slips::warnings;
 use crate::protocol::write_units;
 
 /// On-demand prices in us-east-1, in dollars a million.
@@ -94,6 +95,8 @@ pub struct Estimate {
     pub violations: usize,
     pub violation_examples: Vec<Violation>,
     pub hot_keys: Vec<HotKey>,
+    /// Signs in the sample that the definition has a slip in it.
+    pub warnings: Vec<String>,
     /// For the whole table.
     pub backfill_read_units: f64,
     pub backfill_write_units: f64,
@@ -189,6 +192,7 @@ impl Estimate {
             violations: violations.len(),
             violation_examples: violations.into_iter().take(EXAMPLES).collect(),
             hot_keys: hot_keys(index, &sample.items),
+            warnings: warnings(&index.definition, &sample.items),
             backfill_read_units: reads,
             backfill_write_units: writes,
             dollars: Costs {

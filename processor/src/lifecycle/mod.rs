@@ -5,6 +5,7 @@ pub mod estimate;
 mod generations;
 pub mod inspect;
 mod sample;
+mod slips;
 pub mod status;
 mod steps;
 mod tables;

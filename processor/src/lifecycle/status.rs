@@ -19,7 +19,8 @@ use crate::{
     heartbeat::Heartbeat,
     job::{Progress, Tally},
     protocol::UNREADABLE_RECORDS,
-    watchdog::SCHEDULE,
+    staleness::unread_since,
+    times::{SCHEDULE, SIGN_SLACK},
 };
 
 /// A Lambda cannot see records that its mapping has yet to poll for.
@@ -86,6 +87,17 @@ fn remedy(catalog: &Catalog, live: &Live, cause: Cause) -> String {
     }
 }
 
+/// Since when the stream or the queue has had something waiting that no Lambda has taken.
+fn standstills(catalog: &Catalog, now: Time) -> Vec<(Time, &'static str)> {
+    let Some(source) = &catalog.source else { return Vec::new() };
+    // The watchdog pings the queue every minute.
+    let queue_since = source.queue.as_ref().map(|_| source.queue_at + SIGN_SLACK);
+    let both = [(unread_since(source), "the stream has lain unread"), (queue_since, "the work queue has lain unread")];
+    both.into_iter()
+        .filter_map(|(since, what)| Some((since.filter(|since| now.since(*since) > SCHEDULE)?, what)))
+        .collect()
+}
+
 impl Processor {
     /// Reads it all, and counts each generation's violations up to `violation_limit`. Writes nothing.
     pub async fn status(&self, violation_limit: usize) -> Result<Status, Fault> {
@@ -100,13 +112,16 @@ impl Processor {
             .partition(|it| catalog.source.as_ref().is_some_and(|source| it.reads(source)));
         let generations =
             catalog.live.values().map(|live| self.generation_status(&catalog, live, &heartbeats, violation_limit));
+        // The sandbox that answered last need not be the one that is furthest behind.
+        let lags = reading.iter().filter(|it| it.is_recent(&catalog, now)).map(|it| Duration::from_millis(it.lag_ms));
+        let lambda_lag = lags.max().unwrap_or_default() + LAMBDA_POLL;
         let mut status = Status {
             table: self.control.base.to_string(),
             settle_seconds: catalog.settle().as_secs(),
             processors: reading.len(),
             caught_up_at: reading
                 .iter()
-                .map(|it| it.caught_up_at.unwrap_or(it.at - Duration::from_millis(it.lag_ms) - LAMBDA_POLL))
+                .map(|it| it.caught_up_at.unwrap_or(it.at - lambda_lag))
                 .max()
                 .unwrap_or_default(),
             generations: try_join_all(generations).await?,
@@ -122,6 +137,15 @@ impl Processor {
                 }
             });
         }
+        for (since, what) in standstills(&catalog, now) {
+            let waited = now.since(since);
+            status.caught_up_at = status.caught_up_at.min(since);
+            status.generations.iter_mut().for_each(|it| it.lag_ms = it.lag_ms.max(waited.as_millis() as u64));
+            status.trouble.push(format!(
+                "{what} for {} s; check that the function's mapping for it is enabled",
+                waited.as_secs()
+            ));
+        }
         for (live, generation) in catalog.live.values().zip(&status.generations) {
             let id = &generation.id;
             let stale = generation
@@ -134,7 +158,7 @@ impl Processor {
                     generation.table
                 )
             });
-            let violating = (generation.violations > 0)
+            let violating = (generation.violations > 0 && generation.state != State::Retired)
                 .then(|| format!("{id} has items that cannot be indexed; `xgsi inspect --key KEY` explains one"));
             status.trouble.extend(stale.into_iter().chain(lagging).chain(violating));
         }

@@ -23,7 +23,7 @@ use crate::{
     Processor, log_fault,
     message::Note,
     record::{Change, Record},
-    watchdog::CLOCK_MARGIN,
+    times::CLOCK_MARGIN,
 };
 
 /// The control table's partition that lists records that could not be read.

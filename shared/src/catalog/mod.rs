@@ -10,7 +10,7 @@ pub use self::rows::{Blueprint, Cause, Generation, Lineage, Phase, Settings, Sou
 use crate::{
     Index, IndexId,
     api::Fault,
-    clock::Deadline,
+    clock::{Deadline, Time},
     control::{Control, Stored},
     definition::{DEFAULT_SETTLE, SHORTEST_SETTLE},
     key::SK,
@@ -25,16 +25,6 @@ pub const SETTINGS: &str = "#settings";
 /// The row that holds the [`Source`].
 pub const SOURCE: &str = "#source";
 
-/// The name of a base table's control table.
-pub fn control_table(table: &str) -> String {
-    format!("{table}.xgsi")
-}
-
-/// The name of a generation's derived table.
-pub fn derived_table(table: &str, index: &str, generation: u32) -> String {
-    format!("{table}.xgsi.{index}.{generation}")
-}
-
 /// A generation that is kept up.
 #[derive(Clone, Debug)]
 pub struct Live {
@@ -47,6 +37,8 @@ pub struct Live {
 /// The catalog as it stood at one time. It is empty before the first `apply`.
 #[derive(Debug, Default)]
 pub struct Catalog {
+    /// When it was read.
+    pub read_at: Time,
     /// What the first `apply` fixed.
     pub settings: Option<Settings>,
     /// The base table.
@@ -63,7 +55,7 @@ impl Catalog {
         let (definitions, states) = futures::try_join!(control.rows(DEFINITIONS), control.rows(INDEXES))?;
         let definition = |name: &str| definitions.iter().find(|row| row.text(SK) == Some(name));
         let settings = definition(SETTINGS).map(Stored::parse).transpose()?.map(|row| row.body);
-        let mut catalog = Self { settings, ..Self::default() };
+        let mut catalog = Self { read_at: control.api.clock.now(), settings, ..Self::default() };
         for row in &states {
             if row.text(SK) == Some(SOURCE) {
                 catalog.source = Some(Stored::parse(row)?.body);

@@ -44,8 +44,10 @@ pub struct Source {
     pub queue: Option<String>,
     /// When a processor last ran, to within a few minutes.
     pub alive_at: Time,
-    /// The time of the newest record that a processor has read, likewise.
+    /// When a processor was last handed records, likewise.
     pub read_at: Time,
+    /// The time of a record that the watchdog found waiting in the stream.
+    pub unread_at: Option<Time>,
     /// When a message last came through the SQS queue, likewise.
     pub queue_at: Time,
 }

@@ -144,6 +144,9 @@ fn comparison(input: &mut &str, scope: Scope) -> Parsed<Test> {
         Test::Any(options.into_iter().map(|option| related(Relation::Equal, option)).collect())
     });
 
+    if input.trim_start().starts_with("==") {
+        return refuse(input, input.trim_start(), ("== is not an operator", "write ="));
+    }
     let operator = alt((
         alt(("<>", "!=")).value((true, Relation::Equal)),
         "<=".value((false, Relation::LessOrEqual)),

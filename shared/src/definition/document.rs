@@ -7,7 +7,7 @@ use toml::{
     de::{DeTable, DeValue},
 };
 
-use super::{SyntaxError, diagnostic::Problem};
+use super::{SyntaxError, diagnostic::Problem, path::is_combining_accent};
 
 /// One value, with the key that it stands under.
 #[derive(Clone, Copy)]
@@ -28,6 +28,12 @@ impl<'a> Node<'a> {
     }
 
     pub fn text(&self) -> Result<&'a str, Problem> {
+        // It looks like the one accented letter that the data most likely has, and would never match it.
+        if self.file[self.value.span()].contains(is_combining_accent) {
+            let fix =
+                "retype it; if the data really has the two apart, write the accent as an escape, like \"e\\u0301\"";
+            return Err(self.refuse("this has an accent that is saved apart from its letter (NFD)", fix));
+        }
         self.value.get_ref().as_str().ok_or_else(|| self.wrong_type("text in double quotes"))
     }
 

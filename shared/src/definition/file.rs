@@ -13,7 +13,7 @@ use super::{
     Condition, Config, Definition, DefinitionError, LONGEST_SETTLE, Projection, Role, Rule, SHORTEST_SETTLE,
     TableSettings, Template, diagnostic::Problem, document::Node,
 };
-use crate::{catalog::derived_table, limits};
+use crate::{limits, names::derived_table};
 
 impl Config {
     /// Parses the text of a definitions file. `path` only labels errors.
@@ -39,13 +39,26 @@ impl Config {
         let document = DeTable::parse(text).map_err(|error| Problem {
             span: error.span().unwrap_or_default(),
             problem: error.message().to_owned(),
-            fix: "this is not valid TOML; write each setting as name = \"text\", with straight quotes".to_owned(),
+            fix: syntax_fix(text, error.span().unwrap_or_default().start).to_owned(),
         });
         let config = document.and_then(|table| {
             let value = Spanned::new(0..0, DeValue::Table(table.into_inner()));
             config(Node { key: "", value: &value, file: text })
         });
         config.map_err(|problem| DefinitionError::at(problem, path, text))
+    }
+}
+
+/// The likely cause of a TOML error, from the line that it is on.
+fn syntax_fix(text: &str, offset: usize) -> &'static str {
+    let start = text[..text.floor_char_boundary(offset)].rfind('\n').map_or(0, |at| at + 1);
+    match text[start..].lines().next().unwrap_or_default() {
+        line if line.contains(|it: char| it.is_whitespace() && !it.is_ascii()) => {
+            "this line has a no-break or other special space; retype it"
+        }
+        line if line.starts_with("```") => "remove the Markdown fence",
+        line if line.trim_end().ends_with('=') => "give this setting a value, or remove the line",
+        _ => "this is not valid TOML; write each setting as name = \"text\", with straight quotes",
     }
 }
 

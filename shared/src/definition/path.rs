@@ -72,7 +72,11 @@ impl Path {
 
 /// Letters of any script count, and so do combining accents. Typographic quotes and invisible characters do not.
 pub(super) fn is_bare(character: char) -> bool {
-    character.is_alphanumeric() || "_-#".contains(character) || ('\u{300}'..='\u{36f}').contains(&character)
+    character.is_alphanumeric() || "_-#".contains(character) || is_combining_accent(character)
+}
+
+pub(super) fn is_combining_accent(character: char) -> bool {
+    ('\u{300}'..='\u{36f}').contains(&character)
 }
 
 /// An attribute's name as a template or condition must spell it.

@@ -93,7 +93,14 @@ impl Placeholder {
         let value = self.path.resolve(item, member).filter(|value| **value != Value::Null);
         let value = value.ok_or(NoKey::Absent(&self.path))?;
         if value.scalar() != Some(self.asserted) {
-            return Err(violation(format!("has type {}, not {}", value.tag(), self.asserted)));
+            let fix = match (value.scalar(), value.members()) {
+                (Some(kind), _) if self.filters.is_empty() => {
+                    format!("; if that is meant, write {{{}:{kind}}}", self.path)
+                }
+                (_, Some(_)) if self.path.list().is_none() => format!("; for each member, write {{{}[]}}", self.path),
+                _ => String::new(),
+            };
+            return Err(violation(format!("has type {}, not {}{fix}", value.tag(), self.asserted)));
         }
         if value.size() == 0 {
             return Err(violation("is empty".into()));

@@ -99,7 +99,7 @@ fn absent_and_null_keys_are_sparse_and_unusable_ones_are_violations() {
     assert_eq!(keys(plain, json!({})), [""; 0]);
     assert_eq!(keys(plain, json!({"k": {"NULL": true}})), [""; 0]);
     assert_eq!(keys(plain, json!({"k": {"S": ""}})), ["! `k` is empty"]);
-    assert_eq!(keys(plain, json!({"k": {"N": "1"}})), ["! `k` has type N, not S"]);
+    assert_eq!(keys(plain, json!({"k": {"N": "1"}})), ["! `k` has type N, not S; if that is meant, write {k:N}"]);
     assert_eq!(keys(plain, json!({"k": {"S": "x".repeat(2049)}})), ["! `{k}` is longer than 2048 bytes"]);
     for number in ["-1", "1.5", "100"] {
         assert!(

@@ -1,6 +1,6 @@
 //! Finds an index's active generation and reads pages from it.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures::{Stream, TryStreamExt, future::join_all, stream};
 use serde::de::DeserializeOwned;
@@ -22,6 +22,9 @@ use crate::{
 
 /// The most base items that one page fetches, which bounds its memory.
 const FETCHED_ITEMS: usize = 4 * BATCH_READS;
+
+/// How long a refusal stands before the catalog is read again. A flood of them must not hold up other indexes.
+const REFUSAL_TIME: Duration = Duration::from_millis(250);
 
 /// One page of results. It can be short, even empty, and still have a cursor.
 #[derive(Debug)]
@@ -81,7 +84,8 @@ impl Reader {
                 _ => Ok(live.index.clone()),
             }
         };
-        active(&*self.catalog.get_unless(|catalog| active(catalog).is_err()).await?)
+        let is_due = |catalog: &Catalog| self.control.api.clock.now().since(catalog.read_at) > REFUSAL_TIME;
+        active(&*self.catalog.get_unless(|catalog| is_due(catalog) && active(catalog).is_err()).await?)
     }
 
     /// One page: up to the query's limit, or about 1 MB.

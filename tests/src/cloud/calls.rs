@@ -37,6 +37,7 @@ pub(super) struct Request {
     pub shard_id: String,
     pub sequence_number: Option<String>,
     pub shard_iterator: String,
+    pub shard_iterator_type: String,
 }
 
 #[derive(Deserialize)]

@@ -119,7 +119,8 @@ impl Stream {
         let id: usize = request.shard_id.parse().ok().filter(|_| request.stream_arn == self.arn).ok_or(MISSING)?;
         let shard = &self.shards[id];
         let after = request.sequence_number.as_ref().and_then(|number| number.parse::<u128>().ok());
-        let position = after.map_or(shard.trimmed, |number| (number + 1 - shard.first_number) as usize);
+        let start = if request.shard_iterator_type == "LATEST" { shard.records.len() } else { shard.trimmed };
+        let position = after.map_or(start, |number| (number + 1 - shard.first_number) as usize);
         (position >= shard.trimmed)
             .then(|| json!({"ShardIterator": self.iterator(id, position, now)}).to_string())
             .ok_or(TRIMMED)

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::{sync::Notify, time::Instant};
 use xgsi_processor::{Error, Processor, Role, Services, job::Options, lambda::Response};
-use xgsi_shared::{Config, IndexId, Item, Reader, api::Api, catalog::derived_table, clock::Time};
+use xgsi_shared::{Config, IndexId, Item, Reader, api::Api, clock::Time, names::derived_table};
 
 use super::network::{Call, Fate, Port, Weather};
 use crate::{

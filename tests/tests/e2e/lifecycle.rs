@@ -61,6 +61,14 @@ async fn a_reader_sees_no_error_and_no_half_built_index_through_changes() {
         sandbox.define(&Shape::ByStatus.section("One").replace("['note']", "'all'"));
         sandbox.xgsi("apply --yes").await.exits(0).says("(projection)");
         sandbox.xgsi(&format!("query One --pk NEW --cursor {cursor}")).await.exits(1).says("from generation 1");
+        sandbox.define(&Shape::ByStatus.section("One").replace("{status}", "{statsu}").replace("note", "not"));
+        sandbox
+            .xgsi("apply --yes")
+            .await
+            .exits(1)
+            .says("gives none")
+            .says("did you mean `status`")
+            .says("did you mean `note`");
         sandbox.define(&Shape::ByStatusAndDay.section("One"));
         sandbox.xgsi("apply --yes --no-activate").await.exits(0).says("generation 3 is retired");
         for generation in [3, 1, 3] {

@@ -76,7 +76,10 @@ impl Stack {
         let alarms = self.aws(&format!("cloudwatch describe-alarms --alarm-name-prefix {}", self.function)).await;
         let metrics =
             alarms["MetricAlarms"].as_array().unwrap().iter().map(|alarm| alarm["MetricName"].as_str().unwrap());
-        assert_eq!(metrics.sorted().collect_vec(), ["DeadLetters", "Lag", "Stale", "Violations", "WatchdogRuns"]);
+        assert_eq!(
+            metrics.sorted().collect_vec(),
+            ["DeadLetters", "IteratorAge", "Lag", "Stale", "Violations", "WatchdogRuns"]
+        );
     }
 
     async fn update_stream_mapping(&self, options: &str, state: &str) {

@@ -19,7 +19,8 @@ async fn same_answers(file: &str) {
     let Ok(text) = std::fs::read_to_string(std::env::var_os("XGSI_SAMPLES").map_or(beside, PathBuf::from).join(file))
     else {
         // Written past the test harness, which hides what a passing test prints.
-        return writeln!(std::io::stderr(), "SKIPPED: {file} was not found; set XGSI_SAMPLES to its folder").unwrap();
+        let notice = format!("SKIPPED: {file} was not found; set XGSI_SAMPLES to its folder\n");
+        return std::io::stderr().write_all(notice.as_bytes()).unwrap();
     };
     let (model, sandbox) = (&serde_json::from_str::<Value>(&text).unwrap()["DataModel"][0], Sandbox::empty().await);
     let define = |it: &Value| gsi(it["IndexName"].as_str().unwrap(), &key_of(it)[..1], &key_of(it)[1..], "ALL");

@@ -6,14 +6,14 @@ use xgsi_processor::{
     Role,
     job::{Job, Options, Rate, Work},
 };
-use xgsi_shared::{IndexId, catalog::State};
+use xgsi_shared::{Config, IndexId, Value, catalog::State};
 use xgsi_tests::{
     cloud::BASE,
     oracle::{Shape, key, random_item},
     sim::{Deployment, Fate, Mode, OPTIONS, World, simulate},
 };
 
-use crate::{DERIVED, INDEX, SECOND, assert_right, entries, indexed, order};
+use crate::{DERIVED, INDEX, SECOND, assert_right, entries, indexed, install, order};
 
 /// A table of items from before its stream began, and a deployment.
 fn stocked(items: usize) -> (World, Deployment) {
@@ -204,4 +204,25 @@ fn two_people_applying_at_once_leave_one_whole_active_generation() {
             }
         });
     }
+}
+
+#[test]
+fn a_repair_on_lambda_mends_an_item_with_more_wrong_entries_than_a_checkpoint_holds() {
+    simulate(async {
+        let world = World::new(1, 4);
+        let file = "table = 'App'\nsettle = '4s'\n[index.One]\npartition = '{tags[]}'\nprojection = 'keys_only'";
+        install(&world, Mode::Lambda, &Config::parse(file, "").unwrap()).await;
+        let (mut item, operator) = (key(0), world.process(Role::Operator));
+
+        item.insert("tags", Value::L((0..900).map(|tag| format!("{tag:0400}").into()).collect()));
+        world.record(&key(0), Some(item));
+        let _deployment = Deployment::start(&world, Mode::Lambda);
+        let (table, indexes) = (operator.base_table().await.unwrap(), operator.ready_generations(None).await.unwrap());
+        let (work, options) = (Work::Verify { repair: true, sample: None }, Options { on_lambda: true, ..OPTIONS });
+        let job = operator.open_job(&table, work, indexes, options).await.unwrap();
+        operator.dispatch(&job).await.unwrap();
+        let tally = operator.watch_job(&job, &|_, _| {}).await.unwrap();
+        assert_eq!((tally.items, tally.findings["One.1"].missing, tally.findings["One.1"].repaired), (1, 900, 900));
+        assert_eq!((entries(&world).len(), world.state().cloud.breaches.len()), (900, 0));
+    });
 }

@@ -128,3 +128,34 @@ fn lag_alone_is_never_stale() {
         }
     });
 }
+
+#[test]
+fn a_mapping_that_takes_nothing_shows_as_lag_within_minutes_and_an_idle_table_does_not() {
+    simulate(async {
+        let world = indexed(Mode::Lambda, 60).await;
+        let lambda = world.lambda();
+        let status_after = async |minutes, reads_queue| {
+            for _ in 0..minutes {
+                sleep(SECOND * 60).await;
+                world.invoke(&lambda, "{}").await.unwrap();
+                if reads_queue {
+                    world.pump(&lambda).await;
+                }
+            }
+            world.process(Role::Operator).status(1).await.unwrap()
+        };
+        assert_eq!(status_after(10, true).await.trouble, [""; 0]);
+
+        let record = world.record(&key(0), order(0, "NEW"));
+        let status = status_after(4, true).await;
+        assert!(
+            status.trouble[0].contains("the stream has lain unread") && status.generations[0].lag_ms > 230_000,
+            "{status:?}"
+        );
+        assert!(world.deliver(&lambda, &[&record]).await);
+        assert_eq!(status_after(10, true).await.trouble, [""; 0]);
+
+        assert!(status_after(6, false).await.trouble[0].contains("the work queue has lain unread"));
+        assert_eq!(status_after(2, true).await.trouble, [""; 0]);
+    });
+}
