@@ -125,6 +125,10 @@ impl Scenario {
             Mode::Runners(_) => sleep(self.world.settle).await,
             _ => deployment.patrol().await,
         }
+        // A watchdog that crashed may have left dead letters hidden for a while.
+        while !self.world.state().cloud.dead_letters.messages.is_empty() {
+            sleep(Duration::from_secs(60)).await;
+        }
         deployment.stop().await;
         self.world.quiesce(self.mode).await;
     }
