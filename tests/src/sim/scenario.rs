@@ -1,6 +1,6 @@
 //! One seed: a storm of writes, faults and operators' commands, then calm, then the verdict.
 
-use std::{cell::RefCell, time::Duration};
+use std::{cell::RefCell, ops::Range, time::Duration};
 
 use fastrand::Rng;
 use serde_json::json;
@@ -33,7 +33,10 @@ pub struct Outcome {
 struct Scenario {
     world: World,
     mode: Mode,
-    items: usize,
+    /// The items that are being changed.
+    items: RefCell<Range<usize>>,
+    /// Whether each is soon left alone for good. A later change would mend what a race had left.
+    moves_on: bool,
     /// Whether this seed may lose changes for good.
     is_lossy: bool,
     config: RefCell<Config>,
@@ -81,7 +84,8 @@ pub fn run_seed(seed: u64) -> Outcome {
         let scenario = Scenario {
             world,
             mode,
-            items: rng.usize(1..8),
+            items: RefCell::new(0..rng.usize(1..4)),
+            moves_on: rng.u8(..4) > 0,
             is_lossy: rng.u8(..8) == 0,
             config,
             losses: RefCell::default(),
@@ -93,8 +97,8 @@ pub fn run_seed(seed: u64) -> Outcome {
 impl Scenario {
     async fn play(&self, weather: Weather) -> Outcome {
         let world = &self.world;
-        (0..self.items).for_each(|_| self.write());
-        if world.draw(Rng::bool) {
+        (0..8).for_each(|_| self.write());
+        if world.draw(|rng| rng.u8(..3) > 0) {
             self.edit_file();
             self.calmly(self.finish_applying()).await;
         }
@@ -144,21 +148,27 @@ impl Scenario {
                 action();
             }
         };
+        let is_operated = self.config.borrow().indexes.is_empty() || world.draw(Rng::bool);
         let operate = async {
-            while world.now() < end {
+            while is_operated && world.now() < end {
                 tokio::time::timeout(end.since(world.now()) + world.settle, world.risk(150, self.command())).await.ok();
                 sleep(world.draw(|rng| up_to(rng, world.settle * 2))).await;
             }
         };
         let (write, upset) = (|| self.write(), || self.upset(&deployment));
-        let pace = world.settle / world.draw(|rng| [1, 1, 4][rng.usize(..3)]);
-        futures::join!(now_and_then(pace, &write), now_and_then(world.settle / 2, &upset), operate);
+        let pace = world.settle / world.draw(|rng| [1, 2, 4][rng.usize(..3)]);
+        futures::join!(now_and_then(pace, &write), now_and_then(pace / 2, &upset), operate);
         world.state().weather = Weather::default();
         deployment.stop().await;
     }
 
     fn write(&self) {
-        let (number, is_delete) = self.world.draw(|rng| (rng.usize(..self.items), rng.u8(..4) == 0));
+        let items = &mut *self.items.borrow_mut();
+        if self.moves_on && self.world.draw(|rng| rng.u8(..3) == 0) {
+            *items = items.start + 1..items.end + 1;
+        }
+        let first = if self.world.draw(|rng| rng.u8(..6) == 0) { 0 } else { items.start };
+        let (number, is_delete) = self.world.draw(|rng| (rng.usize(first..items.end), rng.u8(..4) == 0));
         let item = (!is_delete).then(|| self.world.draw(|rng| oracle::random_item(number, rng)));
         self.world.change(&oracle::key(number), item);
     }
@@ -206,7 +216,7 @@ impl Scenario {
     }
 
     async fn outage(&self) {
-        (0..self.items).for_each(|_| self.write());
+        (0..8).for_each(|_| self.write());
         sleep(Duration::from_secs(25 * 3600)).await;
         self.world.state().cloud.stream.trim(self.world.now());
         self.losses.borrow_mut().extend([Cause::NoProcessor, Cause::RecordsTrimmed, Cause::RecordsUnread]);
