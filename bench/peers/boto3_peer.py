@@ -26,7 +26,9 @@ def key_of(item: Item) -> Item:
 def handle(event: Item) -> None:
     with derived.batch_writer(overwrite_by_pkeys=["xgsi_pk", "xgsi_sk"]) as batch:
         for record in event["Records"]:
-            old, new = (deserializer.deserialize({"M": record["dynamodb"].get(it, {})}) for it in ("OldImage", "NewImage"))
+            old, new = (
+                deserializer.deserialize({"M": record["dynamodb"].get(it, {})}) for it in ("OldImage", "NewImage")
+            )
             if old and (not new or key_of(old) != key_of(new)):
                 batch.delete_item(Key=key_of(old))
             if new:

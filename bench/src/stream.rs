@@ -15,8 +15,8 @@ use crate::{
 };
 
 /// Enough for Node's compiler to finish.
-const WARM_ROUNDS: usize = 15;
-const ROUNDS: usize = 25;
+const WARM_ROUNDS: usize = 10;
+const ROUNDS: usize = 15;
 
 /// What one event cost, in seconds.
 #[derive(Clone, Copy)]

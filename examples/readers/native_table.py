@@ -23,5 +23,11 @@ table = boto3.resource("dynamodb").create_table(
 for number in range(1, 10):
     stats = {"level": number % 3}
     table.put_item(
-        Item={"player": f"p{number}", "game": "chess", "score": number * 350, "day": f"06-{number // 2:02}", "stats": stats}
+        Item={
+            "player": f"p{number}",
+            "game": "chess",
+            "score": number * 350,
+            "day": f"06-{number // 2:02}",
+            "stats": stats,
+        }
     )

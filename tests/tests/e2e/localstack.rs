@@ -34,6 +34,8 @@ struct Stack {
 impl Stack {
     async fn new(table: &str) -> Self {
         let sandbox = Sandbox::on(&variable("XGSI_LOCALSTACK_URL"), table);
+        // LocalStack loads a service at its first call, which can outlast a time-out.
+        eventually(async || sandbox.services.dynamo.run("ListTables", &json!({})).await).await;
         sandbox.create_table(json!({})).await;
         let stream = sandbox.describe().await.usable_stream().unwrap().to_owned();
         Self { sandbox, function: format!("xgsi-{table}"), stream }
