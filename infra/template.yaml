@@ -170,6 +170,8 @@ Resources:
           XGSI_QUEUE_URL: !Ref WorkQueue
           XGSI_DEAD_LETTER_URL: !Ref DeadLetterQueue
           XGSI_MAX_RCU: !Ref MaxBaseReads
+          # Keeps the buffers of large events out of the heap, which they would leave in pieces.
+          MALLOC_MMAP_THRESHOLD_: "131072"
       Events:
         Watchdog:
           Type: Schedule

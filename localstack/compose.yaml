@@ -6,7 +6,7 @@ services:
       - "127.0.0.1:${XGSI_LOCALSTACK_PORT:-4566}:4566"
     environment:
       DISABLE_EVENTS: "1"
-      SQS_ENDPOINT_STRATEGY: path
+      SQS_ENDPOINT_STRATEGY: "off"
     volumes:
       # LocalStack starts a container for each function.
       - /var/run/docker.sock:/var/run/docker.sock

@@ -54,6 +54,8 @@ impl Contender {
             ("XGSI_MAX_RCU", "unlimited"),
             ("PROJECT", "bench"),
         ]);
+        // As the templates set it.
+        handler.envs((self == Self::Xgsi).then_some(("MALLOC_MMAP_THRESHOLD_", "131072")));
         handler
             .envs((self == Self::TunedLibrary).then_some(("UPDATE_PARALLEL", "32")))
             .stdout(std::process::Stdio::null());
