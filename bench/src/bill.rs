@@ -16,7 +16,7 @@ use xgsi_tests::{
 use crate::{
     report::{header, row},
     rig::{config, install},
-    workload::{self, Change, INDEX, ITEM_BYTES, entry, order},
+    workload::{self, Change, DERIVED, INDEX, ITEM_BYTES, entry, order},
 };
 
 const SECONDS: usize = 300;
@@ -48,6 +48,12 @@ async fn upkeep(size: usize, change: impl Fn(usize) -> Change) -> Price {
         for (old, new) in &changes {
             let key = old.as_ref().or(new.as_ref()).expect("an image");
             world.state().cloud.table(BASE).write(key, old.clone());
+            // The old entry is there too, since a delete is charged by what it removes.
+            if let Some(row) = old.as_ref().map(entry) {
+                let cloud = &mut world.state().cloud;
+                let derived = cloud.table(DERIVED);
+                derived.rows.insert(derived.place(&row).expect("a valid key"), row);
+            }
             records.push(world.record(key, new.clone()));
         }
         native_total += changes.iter().map(native).sum::<f64>();

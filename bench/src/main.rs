@@ -36,7 +36,7 @@ async fn main() {
     if wants("scale") {
         backfill::at_scale().await;
     }
-    if chosen.is_empty() {
+    if ["stream", "start", "backfill"].into_iter().all(wants) {
         std::fs::write("docs/performance.svg", chart.svg()).expect("the chart is written");
     }
 }

@@ -55,7 +55,7 @@ impl Contender {
             ("PROJECT", "bench"),
         ]);
         // As the templates set it.
-        handler.envs((self == Self::Xgsi).then_some(("MALLOC_MMAP_THRESHOLD_", "131072")));
+        handler.envs((self == Self::Xgsi).then_some(("MALLOC_MMAP_THRESHOLD_", "32768")));
         handler
             .envs((self == Self::TunedLibrary).then_some(("UPDATE_PARALLEL", "32")))
             .stdout(std::process::Stdio::null());

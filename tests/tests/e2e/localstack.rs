@@ -84,12 +84,16 @@ impl Stack {
         );
     }
 
-    async fn update_stream_mapping(&self, options: &str, state: &str) {
-        let list = format!(
-            "lambda list-event-source-mappings --function-name {} --event-source-arn {}",
-            self.function, self.stream
-        );
-        let mapping = async || self.aws(&list).await["EventSourceMappings"][0].take();
+    /// `service` is `dynamodb` or `sqs`.
+    async fn update_mapping(&self, service: &str, options: &str, state: &str) {
+        let mapping = async || {
+            let list = self.aws(&format!("lambda list-event-source-mappings --function-name {}", self.function)).await;
+            let mut mappings = list["EventSourceMappings"].as_array().unwrap().iter();
+            mappings
+                .find(|it| it["EventSourceArn"].as_str().unwrap().contains(&format!(":{service}:")))
+                .unwrap()
+                .clone()
+        };
         self.aws(&format!(
             "lambda update-event-source-mapping --uuid {} {options}",
             mapping().await["UUID"].as_str().unwrap()
@@ -148,10 +152,13 @@ async fn changes_fan_out_with_ties_and_violations(stack: &Stack) {
 
 async fn a_recheck_comes_by_sqs_and_mends_a_damaged_entry(stack: &Stack) {
     let (sandbox, derived) = (&stack.sandbox, Sandbox::on(&stack.sandbox.url, "LocalStackSam.xgsi.Included.1"));
+    // The note waits on the queue until the damage is done.
+    stack.update_mapping("sqs", "--no-enabled", "Disabled").await;
     sandbox.change(&key(2), order(2, "PAID", 1)).await;
     sandbox.converges("Included.1", Shape::ByStatus).await;
     derived.put_all(&[item([("xgsi_pk", "NEW"), ("xgsi_sk", "P1\u{1}ORDER"), ("PK", "P1"), ("SK", "ORDER")])]).await;
     assert!(sandbox.scan("LocalStackSam.xgsi").await.iter().all(|row| row.text("xgsi_pk") != Some("queue")));
+    stack.update_mapping("sqs", "--enabled", "Enabled").await;
     sandbox.converges("Included.1", Shape::ByStatus).await;
 }
 
@@ -169,20 +176,20 @@ async fn a_new_index_is_backfilled_on_lambda_under_live_writes(stack: &Stack, se
 }
 
 async fn a_mapping_that_is_disabled_and_enabled_replays_harmlessly(stack: &Stack) {
-    stack.update_stream_mapping("--no-enabled", "Disabled").await;
+    stack.update_mapping("dynamodb", "--no-enabled", "Disabled").await;
     stack.sandbox.change(&key(2), order(2, "WHILE-OFF", 1)).await;
     tokio::time::sleep(Duration::from_secs(2)).await;
     stack.sandbox.xgsi("query Included --pk WHILE-OFF").await.says("No entries");
-    stack.update_stream_mapping("--enabled", "Enabled").await;
+    stack.update_mapping("dynamodb", "--enabled", "Enabled").await;
     stack.converges().await;
     stack.sandbox.xgsi("verify Lookup --on lambda").await.exits(0);
 }
 
 async fn discarded_records_make_the_indexes_stale(stack: &Stack) {
-    stack.update_stream_mapping("--no-enabled", "Disabled").await;
+    stack.update_mapping("dynamodb", "--no-enabled", "Disabled").await;
     stack.sandbox.change(&key(2), order(2, "DISCARDED", 1)).await;
     tokio::time::sleep(Duration::from_secs(62)).await;
-    stack.update_stream_mapping("--enabled --maximum-record-age-in-seconds 60", "Enabled").await;
+    stack.update_mapping("dynamodb", "--enabled --maximum-record-age-in-seconds 60", "Enabled").await;
     stack.all_become("stale").await;
     stack.sandbox.xgsi("status --check").await.exits(3).says("Lambda discarded stream records");
     stack.sandbox.xgsi("status --wait").await.exits(0);
