@@ -121,6 +121,6 @@ pub async fn run() {
         None,
     );
     print("The mix, 1 to a batch", upkeep(1, |number| workload::mix(number, ITEM_BYTES)).await, None);
-    print("The mix, items of 100 KB", upkeep(10, |number| workload::mix(number, 100_000)).await, None);
+    print("The mix, items of 100 KB, 10 to a batch", upkeep(10, |number| workload::mix(number, 100_000)).await, None);
     print("Adding the index to 50,000 items", built, Some(plan.backfill));
 }
