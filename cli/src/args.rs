@@ -73,7 +73,7 @@ pub enum Command {
     /// Keep the indexes up from this process, as the Lambda would
     Run {
         /// Read units a second that double-checks may take from the base table, or `unlimited`
-        #[arg(long, value_name = "UNITS", default_value = "1000")]
+        #[arg(long, value_name = "UNITS", default_value_t = Rate(Some(xgsi_processor::DEFAULT_BASE_READS)))]
         max_rcu: Rate,
     },
     /// Show what apply would do, with sampled entries, violations, hot keys and cost

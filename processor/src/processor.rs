@@ -14,7 +14,7 @@ use crate::{
     heartbeat::Pulse,
     metrics::Metrics,
     pacer::Pacer,
-    protocol::{Renoted, Replays, Troubles},
+    protocol::{Renoted, Replays, Troubles, Unsent},
 };
 
 /// Read units a second that one process may take from the base table for doubted records and rechecks.
@@ -38,7 +38,7 @@ pub enum Role {
     Operator,
 }
 
-/// Keeps the indexes of one table. All that it remembers is an aid: losing it loses nothing.
+/// Keeps the indexes of one table. The guarantee rests on nothing that it remembers.
 pub struct Processor {
     pub control: Control,
     pub catalog: CatalogCache,
@@ -49,6 +49,7 @@ pub struct Processor {
     pub(crate) replays: Replays,
     pub(crate) renoted: Renoted,
     pub(crate) troubles: Troubles,
+    pub(crate) unsent: Unsent,
     pub(crate) pulse: Mutex<Pulse>,
 }
 
@@ -62,6 +63,7 @@ impl Processor {
             replays: Replays::default(),
             renoted: Renoted::default(),
             troubles: Troubles::default(),
+            unsent: Unsent::default(),
             pulse: Mutex::new(Pulse::new(control.api.clock.random(), &role)),
             control,
             services,

@@ -28,6 +28,14 @@ pub fn key(number: usize) -> Item {
     item([("PK", &format!("P{}", number / 2)), ("SK", ["ORDER", "PROFILE"][number % 2])])
 }
 
+/// The numbers of the items whose keys stand in some JSON.
+pub fn numbers_in(json: &str) -> impl Iterator<Item = usize> {
+    json.split(r#""PK":{"S":"P"#).skip(1).filter_map(|rest| {
+        let (half, rest) = rest.split_once(r#""},"SK":{"S":""#)?;
+        Some(half.parse::<usize>().ok()? * 2 + usize::from(rest.starts_with("PROFILE")))
+    })
+}
+
 /// A state for that item, from few enough that states recur.
 pub fn random_item(number: usize, rng: &mut Rng) -> Item {
     let mut item = key(number);

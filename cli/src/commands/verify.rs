@@ -16,7 +16,7 @@ use crate::{
 
 pub async fn run(global: &Global, index: Option<&str>, work: Work, scan: &Scan) -> Result<ExitCode> {
     let processor = global.operator().await?;
-    let (table, repair) = (processor.base_table().await?, matches!(work, Work::Verify { repair: true, .. }));
+    let (table, repair) = (processor.base_table().await?, work.is_repair());
     if repair {
         // A loss that is found after the repair began would outlast it.
         processor.check_source().await?;

@@ -2,12 +2,13 @@
 
 use std::{cell::RefCell, collections::BTreeMap, time::Duration};
 
-use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
 use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
 use xgsi_shared::api::Fault;
 
 use super::{
-    Job, Progress, Segment, Tally, Work,
+    Job, Progress, Segment, Tally,
     conclude::{Conclusion, NO_PROCESSOR},
     worker::Worker,
 };
@@ -16,40 +17,57 @@ use crate::{Error, Processor, log_fault, refuse};
 /// Pages in hand at once. The segments take turns, so that writes do not follow one partition.
 const PAGES_IN_FLIGHT: usize = 6;
 const STEP_TIME: Duration = Duration::from_secs(120);
+/// The run's end waits for the round of draining in hand.
+const DRAIN_TIME: Duration = Duration::from_secs(30);
 const REPORT_INTERVAL: Duration = Duration::from_millis(200);
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 /// Passing faults in a row that a segment bears before the job stops, to be resumed later.
 const FAILURES: u32 = 30;
 
-/// Each segment as last saved.
-type Board = RefCell<BTreeMap<u32, Segment>>;
+/// What the segments of one run share.
+struct Run<'a> {
+    worker: Worker<'a>,
+    turns: Semaphore,
+    /// Each segment as last saved.
+    board: RefCell<BTreeMap<u32, Segment>>,
+    /// Ends the run between steps. A step that is dropped could not note its writes of unknown outcome.
+    stop: CancellationToken,
+}
+
+impl Run<'_> {
+    /// Waits, and tells whether the run goes on.
+    async fn pause(&self, span: Duration) -> bool {
+        self.stop.run_until_cancelled(tokio::time::sleep(span)).await.is_some()
+    }
+}
 
 impl Processor {
     /// Runs a job to its end from its checkpoints. `report` is called several times a second.
     pub async fn run_job(&self, job: &Job, report: &dyn Fn(&Job, &Progress)) -> Result<Tally, Error> {
-        let (worker, turns, board) = (Worker::new(self, job, 1), Semaphore::new(PAGES_IN_FLIGHT), Board::default());
-        let progress = || Progress::of(job, board.borrow().values());
-        let segments = stream::iter(0..job.segments()).map(|number| self.run_segment(&worker, number, &turns, &board));
-        // Only so many segments are open at once, since each may hold suspects.
-        let scan = segments.buffer_unordered(job.width as usize * 2 + 1).try_collect::<()>();
+        let (board, stop) = Default::default();
+        let run = Run { worker: Worker::new(self, job, 1), turns: Semaphore::new(PAGES_IN_FLIGHT), board, stop };
+        let progress = || Progress::of(job, run.board.borrow().values());
+        let scan = async {
+            let _ends_the_run = run.stop.drop_guard_ref();
+            let segments = stream::iter(0..job.segments())
+                .map(async |number| self.run_segment(&run, number).await.inspect_err(|_| run.stop.cancel()));
+            // Only so many segments are open at once, since each may hold suspects.
+            segments.buffer_unordered(job.width as usize * 2 + 1).fold(Ok(()), async |all, one| all.and(one)).await
+        };
         let attend = async {
-            loop {
+            report(job, &progress());
+            while run.pause(REPORT_INTERVAL).await {
                 report(job, &progress());
-                tokio::time::sleep(REPORT_INTERVAL).await;
             }
         };
         // A repair must not depend on a processor that may be the very thing that is broken.
         let drain = async {
-            loop {
-                tokio::time::sleep(POLL_INTERVAL).await;
-                if matches!(job.work, Work::Verify { repair: true, .. }) {
-                    self.drain_rows(self.clock().after(STEP_TIME))
-                        .await
-                        .unwrap_or_else(|fault| log_fault("drain the queue", &fault));
-                }
+            while job.work.is_repair() && run.pause(POLL_INTERVAL).await {
+                let drained = self.drain_rows(self.clock().after(DRAIN_TIME)).await;
+                drained.unwrap_or_else(|fault| log_fault("drain the queue", &fault));
             }
         };
-        futures::select_biased! { scanned = scan.fuse() => scanned?, () = attend.fuse() => {}, () = drain.fuse() => {} }
+        futures::join!(scan, attend, drain).0?;
         let progress = progress();
         report(job, &progress);
         if !progress.is_scanned() {
@@ -71,24 +89,20 @@ impl Processor {
         }
     }
 
-    async fn run_segment(
-        &self,
-        worker: &Worker<'_>,
-        number: u32,
-        turns: &Semaphore,
-        board: &Board,
-    ) -> Result<(), Fault> {
-        let ((mut segment, mut revision), mut failures) = (worker.load(number).await?, 0);
+    async fn run_segment(&self, run: &Run<'_>, number: u32) -> Result<(), Fault> {
+        let worker = &run.worker;
+        let Some(loaded) = run.stop.run_until_cancelled(worker.load(number)).await else { return Ok(()) };
+        let ((mut segment, mut revision), mut failures) = (loaded?, 0);
         loop {
-            board.borrow_mut().insert(number, segment.clone());
+            run.board.borrow_mut().insert(number, segment.clone());
             if segment.is_done() {
                 return Ok(());
             }
-            let turn = turns.acquire().await;
+            let Some(turn) = run.stop.run_until_cancelled(run.turns.acquire()).await else { return Ok(()) };
             let stepped = worker.step(number, &mut segment, self.clock().after(STEP_TIME)).await;
             drop(turn);
             match stepped {
-                Ok(Some(time)) => self.sleep_until(time).await,
+                Ok(Some(time)) => drop(run.stop.run_until_cancelled(self.sleep_until(time)).await),
                 Ok(None) if worker.save(number, &segment, &mut revision).await? => failures = 0,
                 Ok(None) => match self.reload(&worker.job.name, worker.job.run).await? {
                     Some(Job { result: None, .. }) => (segment, revision) = worker.load(number).await?,
@@ -97,8 +111,9 @@ impl Processor {
                 // One more try for any fault, since a generation may just have been dropped.
                 Err(fault) if failures == 0 || fault.is_passing() && failures < FAILURES => {
                     failures += 1;
-                    tokio::time::sleep(POLL_INTERVAL * failures).await;
-                    self.catalog.refresh().await?;
+                    if run.pause(POLL_INTERVAL * failures).await {
+                        self.catalog.refresh().await?;
+                    }
                 }
                 Err(fault) => return Err(fault),
             }

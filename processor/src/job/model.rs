@@ -65,6 +65,10 @@ pub enum Work {
 }
 
 impl Work {
+    pub fn is_repair(&self) -> bool {
+        matches!(self, Self::Verify { repair: true, .. })
+    }
+
     pub fn name(&self) -> &'static str {
         match self {
             Self::Build { .. } => "build",

@@ -16,7 +16,7 @@ use xgsi_shared::{
 };
 
 use super::{
-    Segment, Tally, Work,
+    Segment, Tally,
     backfill::targets,
     model::keep_example,
     worker::{Page, Worker, out_of_time},
@@ -216,7 +216,7 @@ impl Worker<'_> {
             .map(|it| Duration::from_millis(it.lag_ms))
             .max();
         let horizon = catalog.settle() + catalog.window() + lag.unwrap_or_default();
-        let repair = matches!(self.job.work, Work::Verify { repair: true, .. });
+        let repair = self.job.work.is_repair();
         let (mut kept, mut to_mend) = (Vec::new(), Vec::new());
         for (suspect, verdict) in suspects.into_iter().zip(verdicts) {
             let findings = tally.findings.entry(suspect.note.index.to_string()).or_default();

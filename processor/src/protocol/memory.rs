@@ -1,4 +1,4 @@
-//! What a warm process remembers. Each memory is bounded, and only saves work.
+//! What a warm process remembers. Each memory is bounded.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -73,6 +73,21 @@ impl Renoted {
 
     pub fn remember(&self, note: &Note, window: Deadline) {
         self.0.put(name(note), window);
+    }
+}
+
+/// Notes for writes of unknown outcome, until the queue has taken them. Nothing that writes can
+/// finish while some are left, which bounds them.
+#[derive(Default)]
+pub struct Unsent(Mutex<BTreeMap<(IndexId, EntryKey), Note<'static>>>);
+
+impl Unsent {
+    pub fn keep<'a>(&self, notes: impl IntoIterator<Item = Note<'a>>) {
+        self.0.lock().extend(notes.into_iter().map(|note| (name(&note), note.into_owned())));
+    }
+
+    pub fn take(&self) -> Vec<Note<'static>> {
+        std::mem::take(&mut *self.0.lock()).into_values().collect()
     }
 }
 

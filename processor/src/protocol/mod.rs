@@ -10,7 +10,7 @@ use xgsi_shared::{Index, Item, diff::Write};
 
 pub use self::read::Drift;
 pub(crate) use self::{
-    memory::{Renoted, Replays, Troubles},
+    memory::{Renoted, Replays, Troubles, Unsent},
     read::{Claim, Verdict},
     stream::UNREADABLE_RECORDS,
     write::{Task, write_units},

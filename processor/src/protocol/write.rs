@@ -192,9 +192,16 @@ impl Processor {
                 }
             });
         }
-        let uncertain = tasks.iter().filter(|task| task.uncertain.get()).map(|task| task.target.note());
-        self.note(catalog, uncertain, LONGEST_SETTLE)
-            .await
-            .inspect_err(|fault| log_fault("note uncertain writes", fault))
+        self.unsent.keep(tasks.iter().filter(|task| task.uncertain.get()).map(|task| task.target.note()));
+        self.note_uncertain(catalog).await
+    }
+
+    /// What keeps a write's answer away may keep the queue away too, so a note that fails is kept for the next time.
+    pub(crate) async fn note_uncertain(&self, catalog: &Catalog) -> Result<(), Fault> {
+        let notes = self.unsent.take();
+        self.note(catalog, notes.iter().cloned(), LONGEST_SETTLE).await.inspect_err(|fault| {
+            log_fault("note uncertain writes", fault);
+            self.unsent.keep(notes);
+        })
     }
 }

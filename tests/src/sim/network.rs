@@ -30,12 +30,16 @@ pub struct Weather {
     /// A process is frozen for a while.
     pub stall: f64,
     pub lost_acknowledgement: f64,
+    /// The application changes an item just as a process has read it, or is writing its entry.
+    pub chased: f64,
+    /// SQS takes no messages.
+    pub queue_is_down: bool,
     /// Every call on the table whose name has this in it gets this error.
     pub broken_table: Option<(String, &'static str)>,
 }
 
 /// What becomes of one request.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fate {
     /// `None` if it never lands.
     pub lands_after: Option<Duration>,
@@ -62,14 +66,15 @@ impl Fate {
     }
 }
 
-/// A request as it was sent.
-#[derive(Clone, Debug, Hash, PartialEq, Eq)]
+/// A request as it was sent, and what became of it.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Call {
     pub at: u64,
     /// `lambda`, `runner`, `operator` or `reader`.
     pub caller: &'static str,
     pub operation: &'static str,
     pub body: Bytes,
+    pub fate: Fate,
 }
 
 impl Call {
@@ -83,24 +88,24 @@ pub(super) fn up_to(rng: &mut Rng, most: Duration) -> Duration {
 }
 
 impl State {
-    fn fate(&mut self, call: &Call, settle: Duration) -> Fate {
-        if let Some(at) = self.script.iter().position(|(operation, _)| *operation == call.operation) {
+    fn fate(&mut self, operation: &str, body: &str, settle: Duration) -> Fate {
+        if let Some(at) = self.script.iter().position(|(doomed, _)| *doomed == operation) {
             return self.script.remove(at).1;
         }
         let (rng, weather) = (&mut self.rng, &self.weather);
-        let names = |table: &str| {
-            call.text().get(..64).unwrap_or(call.text()).contains(table)
-                || call.operation == "Scan" && call.text().contains(table)
-        };
+        let names = |table: &str| body.get(..64).filter(|_| operation != "Scan").unwrap_or(body).contains(table);
         if let Some((_, code)) = weather.broken_table.as_ref().filter(|(table, _)| names(table)) {
             return Fate::refused(code);
+        }
+        if weather.queue_is_down && operation == "SendMessageBatch" {
+            return Fate::refused("InternalServerError");
         }
         let longest = if rng.f64() < weather.slow { settle / 2 } else { Duration::from_millis(10) };
         let delay = up_to(rng, longest);
         match () {
             () if rng.f64() < weather.throttled => Fate::refused("ThrottlingException"),
             () if rng.f64() < weather.failed_but_applied => Fate::fails_then_lands(up_to(rng, settle / 2)),
-            () if rng.f64() < weather.very_late && call.operation == "BatchWriteItem" => {
+            () if rng.f64() < weather.very_late && operation == "BatchWriteItem" => {
                 Fate::fails_then_lands(up_to(rng, Duration::from_secs(840)))
             }
             () if rng.f64() < weather.slow_answer => {
@@ -132,21 +137,29 @@ impl Clock for Port {
 #[async_trait::async_trait]
 impl Transport for Port {
     async fn send(&self, operation: &'static str, body: Bytes) -> Result<Bytes, Fault> {
-        let (world, call) =
-            (self.world.clone(), Call { at: self.world.now().0, caller: self.caller, operation, body: body.clone() });
-        let fate = world.state().fate(&call, world.settle);
-        world.state().calls.push(call);
+        let world = self.world.clone();
+        let fate = world.state().fate(operation, str::from_utf8(&body).expect("JSON"), world.settle);
+        world.state().calls.push(Call { at: world.now().0, caller: self.caller, operation, body: body.clone(), fate });
+        if operation == "BatchWriteItem" {
+            world.chase(&body);
+        }
         let (answer, answered) = oneshot::channel();
         // A task of its own, so that the request lands even if its sender has died.
         if let Some(delay) = fate.lands_after {
             let busy = world.busy();
             tokio::spawn(async move {
                 sleep(delay).await;
-                let State { cloud, rng, weather, .. } = &mut *world.state();
-                answer.send(cloud.handle(operation, &body, world.now(), &mut |_| rng.f64() < weather.unprocessed)).ok();
-                if operation == "SendMessageBatch" {
-                    world.news.notify_waiters();
+                let result = {
+                    let State { cloud, rng, weather, .. } = &mut *world.state();
+                    cloud.handle(operation, &body, world.now(), &mut |_| rng.f64() < weather.unprocessed)
+                };
+                match (operation, &result) {
+                    ("BatchGetItem", _) => world.chase(&body),
+                    ("Scan", Ok(page)) => world.chase(page.as_bytes()),
+                    ("SendMessageBatch", _) => world.news.notify_waiters(),
+                    _ => {}
                 }
+                answer.send(result).ok();
                 drop(busy);
             });
         }

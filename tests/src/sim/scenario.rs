@@ -5,19 +5,16 @@ use std::{cell::RefCell, ops::Range, time::Duration};
 use fastrand::Rng;
 use serde_json::json;
 use tokio::time::sleep;
-use xgsi_processor::{
-    Error, Role,
-    job::{Options, Tally, Work},
-};
+use xgsi_processor::{Error, Role, job::Work};
 use xgsi_shared::{
     Config,
     catalog::{Cause, Live, Phase},
 };
 
-use super::{Call, Deployment, Mode, Weather, World, network::up_to, simulate, world::OPTIONS};
+use super::{Call, Deployment, Mode, Weather, World, network::up_to, simulate};
 use crate::{
     cloud::stream::Stream,
-    oracle::{self, SHAPES, Shape},
+    oracle::{SHAPES, Shape},
 };
 
 const NAMES: [&str; 2] = ["One", "Two"];
@@ -45,16 +42,17 @@ struct Scenario {
 }
 
 /// Each seed has only some kinds of fault, since all of them at once hide each other.
-fn weather(rng: &mut Rng, mode: Mode) -> Weather {
+fn weather(rng: &mut Rng) -> Weather {
     let mut chance = |most: f64| if rng.bool() { rng.f64() * most } else { 0.0 };
     let weather = Weather {
         slow: chance(0.5),
         unprocessed: chance(0.3),
         lost_acknowledgement: chance(0.4),
+        chased: chance(0.5),
         ..Weather::default()
     };
     // A write that lands this late is covered only if its sender lives to note it.
-    if mode == Mode::Lambda && chance(1.0) > 0.7 {
+    if chance(1.0) > 0.7 {
         return Weather { very_late: 0.2, unprocessed: 0.0, slow: 0.0, ..weather };
     }
     Weather {
@@ -90,7 +88,7 @@ pub fn run_seed(seed: u64) -> Outcome {
             config,
             losses: RefCell::default(),
         };
-        scenario.play(weather(rng, mode)).await
+        scenario.play(weather(rng)).await
     })
 }
 
@@ -151,13 +149,20 @@ impl Scenario {
         let is_operated = self.config.borrow().indexes.is_empty() || world.draw(Rng::bool);
         let operate = async {
             while is_operated && world.now() < end {
-                tokio::time::timeout(end.since(world.now()) + world.settle, world.risk(150, self.command())).await.ok();
+                let patience =
+                    if weather.very_late > 0.0 { Duration::MAX } else { end.since(world.now()) + world.settle };
+                tokio::time::timeout(patience, world.risk(150, self.command())).await.ok();
                 sleep(world.draw(|rng| up_to(rng, world.settle * 2))).await;
             }
         };
         let (write, upset) = (|| self.write(), || self.upset(&deployment));
         let pace = world.settle / world.draw(|rng| [1, 2, 4][rng.usize(..3)]);
-        futures::join!(now_and_then(pace, &write), now_and_then(pace / 2, &upset), operate);
+        let blow = async {
+            futures::join!(now_and_then(pace, &write), now_and_then(pace / 2, &upset));
+            // A command that is left to finish needs a table that holds still.
+            world.state().weather.chased = 0.0;
+        };
+        futures::join!(blow, operate);
         world.state().weather = Weather::default();
         deployment.stop().await;
     }
@@ -168,9 +173,7 @@ impl Scenario {
             *items = items.start + 1..items.end + 1;
         }
         let first = if self.world.draw(|rng| rng.u8(..6) == 0) { 0 } else { items.start };
-        let (number, is_delete) = self.world.draw(|rng| (rng.usize(first..items.end), rng.u8(..4) == 0));
-        let item = (!is_delete).then(|| self.world.draw(|rng| oracle::random_item(number, rng)));
-        self.world.change(&oracle::key(number), item);
+        self.world.change_at_random(self.world.draw(|rng| rng.usize(first..items.end)), 0.25);
     }
 
     /// Something that AWS does.
@@ -192,7 +195,7 @@ impl Scenario {
                 state.weather.broken_table =
                     Some((table, ["ThrottlingException", "ResourceNotFoundException"][rng.usize(..2)]));
             }
-            (4..7, _) => state.weather.broken_table = None,
+            (4..7, _) => (state.weather.broken_table, state.weather.queue_is_down) = (None, false),
             (7, Some(id)) => {
                 let copy = cloud.queue.messages[&id].clone();
                 cloud.queue.push(copy.body, copy.visible_at + up_to(rng, world.settle));
@@ -210,7 +213,8 @@ impl Scenario {
                 cloud.stream = Stream::new(now.0);
                 lose(Cause::StreamReplaced);
             }
-            (11.., _) if is_lambda => drop(tokio::task::spawn_local(deployment.stray_delivery())),
+            (11, _) => state.weather.queue_is_down = state.weather.very_late == 0.0,
+            (12.., _) if is_lambda => drop(tokio::task::spawn_local(deployment.stray_delivery())),
             _ => {}
         }
     }
@@ -235,8 +239,10 @@ impl Scenario {
         match (choice, world.draw(|rng| rng.choice(live))) {
             (0, Some(id)) => operator.drop_generation(&id).await,
             (1, Some(id)) => operator.activate(&id).await,
-            (2..4, Some(_)) => self.scan(Work::Verify { repair: choice == 2, sample: None }, on_lambda).await.map(drop),
-            (4, Some(_)) => self.scan(Work::Rescan, on_lambda).await.map(drop),
+            (2..4, Some(_)) => {
+                world.scan(Work::Verify { repair: choice == 2, sample: None }, on_lambda).await.map(drop)
+            }
+            (4, Some(_)) => world.scan(Work::Rescan, on_lambda).await.map(drop),
             (_, id) => {
                 if choice < 8 || id.is_none() {
                     self.edit_file();
@@ -244,17 +250,6 @@ impl Scenario {
                 let config = self.config.borrow().clone();
                 world.apply(&config, on_lambda).await
             }
-        }
-    }
-
-    async fn scan(&self, work: Work, on_lambda: bool) -> Result<Tally, Error> {
-        let operator = self.world.process(Role::Operator);
-        let (table, indexes) = (operator.base_table().await?, operator.ready_generations(None).await?);
-        let job = operator.open_job(&table, work, indexes, Options { on_lambda, ..OPTIONS }).await?;
-        if on_lambda {
-            Ok(operator.dispatch(&job).await.map(|()| Tally::default())?)
-        } else {
-            operator.run_job(&job, &|_, _| {}).await
         }
     }
 
@@ -272,7 +267,7 @@ impl Scenario {
         }
         let is_stale = |live: &Live| live.generation.phase == Phase::Ready && live.generation.stale.is_some();
         if operator.catalog.refresh().await?.live.values().any(is_stale) {
-            self.scan(Work::Verify { repair: true, sample: None }, false).await?;
+            self.world.scan(Work::Verify { repair: true, sample: None }, false).await?;
         }
         operator.confirm_applied(&config).await
     }
@@ -302,7 +297,7 @@ impl Drop for Scenario {
     fn drop(&mut self) {
         if std::thread::panicking() && std::env::var_os("XGSI_TRACE").is_some() {
             for call in self.world.take_calls() {
-                eprintln!("{} {} {} {}", call.at, call.caller, call.operation, call.text());
+                eprintln!("{} {} {} {:?} {}", call.at, call.caller, call.operation, call.fate, call.text());
             }
             for shard in &self.world.state().cloud.stream.shards {
                 shard.records.iter().for_each(|(at, record)| eprintln!("{} application {record}", at.0));

@@ -6,7 +6,11 @@ use fastrand::Rng;
 use itertools::Itertools;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::{sync::Notify, time::Instant};
-use xgsi_processor::{Error, Processor, Role, Services, job::Options, lambda::Response};
+use xgsi_processor::{
+    Error, Processor, Role, Services,
+    job::{Job, Options, Tally, Work},
+    lambda::Response,
+};
 use xgsi_shared::{Config, IndexId, Item, Reader, api::Api, clock::Time, names::derived_table};
 
 use super::network::{Call, Fate, Port, Weather};
@@ -42,6 +46,13 @@ pub struct World {
     began: Instant,
     /// Tells of new records and messages.
     pub(super) news: Arc<Notify>,
+}
+
+async fn carry_out(operator: &Processor, job: &Job) -> Result<Tally, Error> {
+    match job.on_lambda {
+        true => Ok(operator.dispatch(job).await.map(|()| Tally::default())?),
+        false => operator.run_job(job, &|_, _| {}).await,
+    }
 }
 
 impl World {
@@ -128,6 +139,12 @@ impl World {
         self.news.notify_waiters();
     }
 
+    /// Gives one of the oracle's items a new state, or with this chance deletes it.
+    pub fn change_at_random(&self, number: usize, deletes: f64) {
+        let item = self.draw(|rng| (rng.f64() >= deletes).then(|| oracle::random_item(number, rng)));
+        self.change(&oracle::key(number), item);
+    }
+
     /// Makes a change, and gives its record for a test to deliver as it likes. The stream must have one shard.
     pub fn record(&self, key: &Item, new: Option<Item>) -> String {
         self.change(key, new);
@@ -174,9 +191,21 @@ impl World {
     pub async fn apply(&self, config: &Config, on_lambda: bool) -> Result<(), Error> {
         let operator = self.process(Role::Operator);
         for job in operator.apply(config, true, Options { on_lambda, ..OPTIONS }).await? {
-            if on_lambda { operator.dispatch(&job).await? } else { drop(operator.run_job(&job, &|_, _| {}).await?) }
+            carry_out(&operator, &job).await?;
         }
         Ok(())
+    }
+
+    /// Opens a job on every ready generation.
+    pub async fn open_job(&self, work: Work, on_lambda: bool) -> Result<Job, Error> {
+        let operator = self.process(Role::Operator);
+        let (table, indexes) = (operator.base_table().await?, operator.ready_generations(None).await?);
+        operator.open_job(&table, work, indexes, Options { on_lambda, ..OPTIONS }).await
+    }
+
+    /// `xgsi backfill` or `xgsi verify`. A job on Lambda is only started.
+    pub async fn scan(&self, work: Work, on_lambda: bool) -> Result<Tally, Error> {
+        carry_out(&self.process(Role::Operator), &self.open_job(work, on_lambda).await?).await
     }
 
     /// How a generation differs from what the oracle makes of the base table: nothing, if it is right.

@@ -170,11 +170,8 @@ fn verify_reports_an_entry_under_an_old_key_as_dangling_and_writes_nothing() {
         assert!(world.deliver(&world.lambda(), &[&world.record(&key(0), order(0, "NEW"))]).await);
         world.record(&key(0), order(0, "PAID"));
         world.take_calls();
-        let operator = world.process(Role::Operator);
-        let (table, indexes) = (operator.base_table().await.unwrap(), operator.ready_generations(None).await.unwrap());
-        let job =
-            operator.open_job(&table, Work::Verify { repair: false, sample: None }, indexes, OPTIONS).await.unwrap();
-        let findings = &operator.run_job(&job, &|_, _| {}).await.unwrap().findings["One.1"];
+        let findings =
+            &world.scan(Work::Verify { repair: false, sample: None }, false).await.unwrap().findings["One.1"];
         assert_eq!((findings.missing, findings.dangling, findings.different), (1, 1, 0));
         assert!(
             world
@@ -217,9 +214,7 @@ fn a_repair_on_lambda_mends_an_item_with_more_wrong_entries_than_a_checkpoint_ho
         item.insert("tags", Value::L((0..900).map(|tag| format!("{tag:0400}").into()).collect()));
         world.record(&key(0), Some(item));
         let _deployment = Deployment::start(&world, Mode::Lambda);
-        let (table, indexes) = (operator.base_table().await.unwrap(), operator.ready_generations(None).await.unwrap());
-        let (work, options) = (Work::Verify { repair: true, sample: None }, Options { on_lambda: true, ..OPTIONS });
-        let job = operator.open_job(&table, work, indexes, options).await.unwrap();
+        let job = world.open_job(Work::Verify { repair: true, sample: None }, true).await.unwrap();
         operator.dispatch(&job).await.unwrap();
         let tally = operator.watch_job(&job, &|_, _| {}).await.unwrap();
         assert_eq!((tally.items, tally.findings["One.1"].missing, tally.findings["One.1"].repaired), (1, 900, 900));

@@ -127,11 +127,8 @@ fn a_slow_page_is_read_again_since_its_items_may_have_gone() {
     simulate(async {
         let world = indexed(Mode::Lambda, 4).await;
         assert!(world.deliver(&world.lambda(), &[&world.record(&key(0), order(0, "NEW"))]).await);
-        let operator = world.process(Role::Operator);
-        let (table, indexes) = (operator.base_table().await.unwrap(), operator.ready_generations(None).await.unwrap());
-        let job = operator.open_job(&table, Work::Rescan, indexes, OPTIONS).await.unwrap();
         (0..2).for_each(|_| world.doom("Scan", Fate::answered_after(AGES)));
-        overtake(&world, async { operator.run_job(&job, &|_, _| {}).await.unwrap() }).await;
+        overtake(&world, async { world.scan(Work::Rescan, false).await.unwrap() }).await;
     });
 }
 
@@ -141,6 +138,36 @@ fn a_write_of_unknown_outcome_is_checked_after_the_longest_delay() {
         let world = indexed(Mode::Lambda, 4).await;
         world.doom("BatchWriteItem", Fate::fails_then_lands(SECOND * 800));
         overtake(&world, world.deliver(&world.lambda(), &[&world.record(&key(0), order(0, "NEW"))])).await;
+    });
+}
+
+#[test]
+fn a_write_of_unknown_outcome_is_noted_later_if_the_queue_is_down_too() {
+    simulate(async {
+        let world = indexed(Mode::Lambda, 4).await;
+        let (lambda, insert) = (world.lambda(), world.record(&key(0), order(0, "NEW")));
+        world.doom("BatchWriteItem", Fate::fails_then_lands(SECOND * 800));
+        world.state().weather.queue_is_down = true;
+        assert!(!world.deliver(&lambda, &[&insert]).await);
+        world.state().weather.queue_is_down = false;
+        overtake(&world, world.deliver(&lambda, &[&insert])).await;
+    });
+}
+
+#[test]
+fn a_job_that_fails_in_one_segment_still_notes_the_unknown_writes_of_the_others() {
+    simulate(async {
+        let world = indexed(Mode::Lambda, 8).await;
+        assert!(world.deliver(&world.lambda(), &[&world.record(&key(0), order(0, "NEW"))]).await);
+        // The segment that scans first fails for good while the other waits for its write's answer.
+        let (refused, calm) = (Fate::refused("AccessDeniedException"), Fate::answered_after(MOMENT));
+        world.doom("BatchWriteItem", Fate { answered_after: SECOND * 2, ..Fate::fails_then_lands(SECOND * 800) });
+        let mut fates = [refused, calm];
+        fates.rotate_left(usize::from(xgsi_tests::cloud::table::hash("P0") <= u32::MAX / 2));
+        fates.into_iter().chain([refused]).for_each(|fate| world.doom("Scan", fate));
+        world.scan(Work::Rescan, false).await.unwrap_err();
+        assert!(world.take_calls().iter().any(|call| call.fate.lands_after == Some(SECOND * 800)));
+        overtake(&world, async {}).await;
     });
 }
 

@@ -8,7 +8,7 @@ use xgsi_shared::{Query, QueryError, catalog::Cause};
 use xgsi_tests::{
     cloud::stream::Stream,
     oracle::key,
-    sim::{Deployment, Mode, OPTIONS, World, simulate},
+    sim::{Deployment, Mode, World, simulate},
 };
 
 use crate::{INDEX, SECOND, assert_right, entries, indexed, order};
@@ -28,11 +28,8 @@ async fn assert_stale_until_repaired(world: &World, mode: Mode, expected: Cause)
     assert!(matches!(world.reader().page(&query).await, Err(QueryError::Stale(..))));
     assert!(world.reader().page(&query.clone().allow_stale()).await.is_ok());
 
-    let (table, indexes) = (operator.base_table().await.unwrap(), operator.ready_generations(None).await.unwrap());
     for (sample, left) in [(Some(1), Some(expected)), (None, None)] {
-        let job =
-            operator.open_job(&table, Work::Verify { repair: true, sample }, indexes.clone(), OPTIONS).await.unwrap();
-        operator.run_job(&job, &|_, _| {}).await.unwrap();
+        world.scan(Work::Verify { repair: true, sample }, false).await.unwrap();
         sleep(SECOND * 70).await;
         assert_eq!(cause(world).await, left);
     }
