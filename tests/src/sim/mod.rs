@@ -3,16 +3,18 @@
 //! Everything random comes from one seed, and Tokio's paused clock jumps to the next timer, so a
 //! seed replays exactly and a simulated day costs no time.
 
+mod bouts;
 mod deployment;
 mod mishap;
 mod network;
-mod scenario;
+mod seed;
+mod storm;
 mod world;
 
 pub use self::{
     deployment::{Deployment, Mode},
     network::{Call, Fate, Weather},
-    scenario::{Outcome, run_seed},
+    seed::{Outcome, run_seed},
     world::{OPTIONS, World},
 };
 

@@ -1,4 +1,4 @@
-//! One seed: a storm of writes, faults and operators' commands, then calm, then the verdict.
+//! A storm of writes, faults and operators' commands, then calm, then the verdict.
 
 use std::{cell::RefCell, ops::Range, time::Duration};
 
@@ -11,21 +11,13 @@ use xgsi_shared::{
     catalog::{Cause, Live, Phase},
 };
 
-use super::{Call, Deployment, Mode, Weather, World, network::up_to, simulate};
+use super::{Deployment, Mode, Outcome, Weather, World, network::up_to};
 use crate::{
     cloud::stream::Stream,
     oracle::{SHAPES, Shape},
 };
 
 const NAMES: [&str; 2] = ["One", "Two"];
-
-/// What a seed that passed went through.
-pub struct Outcome {
-    pub calls: Vec<Call>,
-    /// Generations that were found equal to the oracle before any repair.
-    pub right: usize,
-    pub stale: Vec<Cause>,
-}
 
 struct Scenario {
     world: World,
@@ -65,31 +57,18 @@ fn weather(rng: &mut Rng) -> Weather {
     }
 }
 
-/// Panics if the seed finds a fault.
-pub fn run_seed(seed: u64) -> Outcome {
-    simulate(async {
-        let rng = &mut Rng::with_seed(!seed);
-        let mode = [Mode::Runners(1), Mode::Runners(2), Mode::LambdaWithoutQueue]
-            .get(rng.usize(..12))
-            .copied()
-            .unwrap_or(Mode::Lambda);
-        let world = World::new(seed, if mode == Mode::Lambda { [4, 8, 60][rng.usize(..3)] } else { 4 });
-        // No two clocks, AWS's included, differ by more than `settle / 8`.
-        let spread = world.settle.as_millis() as i64 / 8;
-        let earliest = rng.i64(-spread..=0);
-        world.state().skew = earliest..=earliest + spread;
-        let config = RefCell::new(world.config(&[]));
-        let scenario = Scenario {
-            world,
-            mode,
-            items: RefCell::new(0..rng.usize(1..4)),
-            moves_on: rng.u8(..4) > 0,
-            is_lossy: rng.u8(..8) == 0,
-            config,
-            losses: RefCell::default(),
-        };
-        scenario.play(weather(rng)).await
-    })
+/// Panics if the storm leaves an index wrong.
+pub(super) async fn play(world: &World, mode: Mode, rng: &mut Rng) -> Outcome {
+    let scenario = Scenario {
+        world: world.clone(),
+        mode,
+        items: RefCell::new(0..rng.usize(1..4)),
+        moves_on: rng.u8(..4) > 0,
+        is_lossy: rng.u8(..8) == 0,
+        config: RefCell::new(world.config(&[])),
+        losses: RefCell::default(),
+    };
+    scenario.play(weather(rng)).await
 }
 
 impl Scenario {
@@ -290,18 +269,5 @@ impl Scenario {
             right += 1;
         }
         (right, causes)
-    }
-}
-
-impl Drop for Scenario {
-    fn drop(&mut self) {
-        if std::thread::panicking() && std::env::var_os("XGSI_TRACE").is_some() {
-            for call in self.world.take_calls() {
-                eprintln!("{} {} {} {:?} {}", call.at, call.caller, call.operation, call.fate, call.text());
-            }
-            for shard in &self.world.state().cloud.stream.shards {
-                shard.records.iter().for_each(|(at, record)| eprintln!("{} application {record}", at.0));
-            }
-        }
     }
 }
