@@ -33,6 +33,9 @@ use crate::services::{SQS, STREAMS, Services};
 /// A connection that has been idle for longer may have been closed while the sandbox was frozen.
 const IDLE_TIME: Duration = Duration::from_secs(50);
 
+/// Each idle connection keeps a buffer, which would grow to half a megabyte.
+const READ_BYTES: usize = 16 << 10;
+
 /// An environment variable that is set, and not empty.
 pub fn variable(name: &str) -> Option<String> {
     env::var(name).ok().filter(|value| !value.is_empty())
@@ -88,6 +91,7 @@ fn http_client() -> Result<Client<HttpsConnector<HttpConnector>, Full<Bytes>>, B
     Ok(Client::builder(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
         .pool_idle_timeout(IDLE_TIME)
+        .http1_max_buf_size(READ_BYTES)
         .build(connector))
 }
 

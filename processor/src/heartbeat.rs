@@ -89,6 +89,8 @@ pub(crate) struct Pulse {
     pub read_at: Time,
     pub queue_at: Time,
     pub drained_at: Time,
+    /// Whether it has had a batch before.
+    pub is_warm: bool,
     /// The `read_at` that the last touch carried.
     told_read_at: Time,
     /// Iterators at the stream's ends, as of the watchdog's last round.

@@ -31,7 +31,10 @@ impl Event {
         if let Ok(Batch { records }) = serde_json::from_str(json) {
             return Self::Stream(records);
         }
-        // These are messages, or some record is bad and each must be parsed by itself.
+        if let Ok(Batch { records }) = serde_json::from_str(json) {
+            return Self::Queue(records);
+        }
+        // Some record is bad, so each is parsed by itself.
         let Ok(Batch::<&RawValue> { records }) = serde_json::from_str(json) else { return Self::Watchdog };
         match Vec::from_iter(records.iter().filter_map(|record| serde_json::from_str(record.get()).ok())) {
             messages if messages.is_empty() => {
@@ -102,7 +105,10 @@ impl Processor {
     /// Rows in the control table are this function's own notes if it has no queue, or else left by `xgsi run`.
     async fn drain_now_and_then(&self, cutoff: Deadline) {
         let Ok(catalog) = self.catalog.get().await else { return };
-        if self.now().since(self.pulse.lock().drained_at) >= catalog.window() {
+        // Rows left by others can wait for the second event: on the first, a look costs a third TLS handshake.
+        let is_cold = !std::mem::replace(&mut self.pulse.lock().is_warm, true);
+        let can_wait = is_cold && self.queue_url(&catalog).is_some();
+        if !can_wait && self.now().since(self.pulse.lock().drained_at) >= catalog.window() {
             self.pulse.lock().drained_at = self.now();
             let drained = self.drain_rows(self.clock().after(DRAIN_TIME).min(cutoff)).await;
             drained.unwrap_or_else(|fault| log_fault("drain the queue", &fault));

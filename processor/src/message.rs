@@ -97,8 +97,12 @@ impl Message {
 }
 
 /// JSON leaves these two characters raw, and SQS refuses them.
-fn queue_safe(json: String) -> String {
-    if json.is_ascii() { json } else { json.replace('\u{fffe}', "\\ufffe").replace('\u{ffff}', "\\uffff") }
+fn queue_safe(json: &str) -> Cow<'_, str> {
+    if json.is_ascii() {
+        json.into()
+    } else {
+        json.replace('\u{fffe}', "\\ufffe").replace('\u{ffff}', "\\uffff").into()
+    }
 }
 
 fn envelope(field: &str, json: &str) -> String {
@@ -117,9 +121,11 @@ impl Turn {
 
 /// Packs notes into as few message bodies as will hold them.
 pub fn pack<'a>(notes: impl IntoIterator<Item = Note<'a>>) -> Vec<String> {
-    let mut lists: Vec<String> = Vec::new();
+    let (mut lists, mut buffer) = (Vec::<String>::new(), Vec::new());
     for note in notes {
-        let json = queue_safe(to_json(&note));
+        buffer.clear();
+        serde_json::to_writer(&mut buffer, &note).expect("notes serialize");
+        let json = queue_safe(str::from_utf8(&buffer).expect("JSON is UTF-8"));
         match lists.last_mut().filter(|list| list.len() + json.len() < MESSAGE_BYTES) {
             Some(list) => list.extend([",", &json]),
             None => lists.push(format!("[{json}")),

@@ -71,7 +71,7 @@ impl<'de> Deserialize<'de> for Item {
                 while let Some(attribute) = map.next_entry()? {
                     attributes.push(attribute);
                 }
-                Ok(Item::from_attributes(attributes.into_iter().collect()))
+                Ok(Item::from_attributes(attributes.drain(..).collect()))
             }
         }
 

@@ -120,7 +120,6 @@ impl Processor {
                 }
             }
         }
-        work.trusted.shrink_to_fit();
         work
     }
 

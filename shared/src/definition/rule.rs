@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use super::{Condition, NoKey, Path, Role, SyntaxError, Template};
 use crate::{
@@ -27,7 +28,7 @@ pub struct Rule {
 }
 
 /// The values of one key: its partition parts, then its sort parts.
-pub type KeyValues<'a> = Vec<Cow<'a, Value>>;
+pub type KeyValues<'a> = SmallVec<[Cow<'a, Value>; 2]>;
 
 impl Rule {
     pub(super) fn new(
