@@ -1,6 +1,6 @@
 //! The `xgsi` command.
 
-/// A fifth of a backfill's time goes to the system's allocator.
+/// Takes about a tenth off a backfill's CPU.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
