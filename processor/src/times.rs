@@ -1,6 +1,8 @@
-//! Spans of time that several parts rely on.
+//! Spans of time that several parts rely on, and waiting one out.
 
 use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
 
 /// How often the templates run a Lambda's watchdog.
 pub const SCHEDULE: Duration = Duration::from_secs(60);
@@ -15,3 +17,8 @@ pub const CLOCK_MARGIN: Duration = Duration::from_secs(20 * 60);
 pub const TOUCH_INTERVAL: Duration = Duration::from_secs(60);
 /// The signs of life can trail by this much in a healthy deployment.
 pub const SIGN_SLACK: Duration = Duration::from_secs(180);
+
+/// Sleeps, but not past a stop. Tells whether the whole span passed.
+pub async fn pause(stop: &CancellationToken, span: Duration) -> bool {
+    stop.run_until_cancelled(tokio::time::sleep(span)).await.is_some()
+}

@@ -36,7 +36,7 @@ impl Processor {
         self.beat(&catalog).await;
         let results = [
             checked,
-            self.note_uncertain(&catalog).await,
+            self.note_uncertain().await,
             self.drain_dead_letters(cutoff).await,
             self.check_unread(&catalog).await,
             self.ping(&catalog).await,

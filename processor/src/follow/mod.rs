@@ -11,18 +11,13 @@ use tokio_util::sync::CancellationToken;
 use xgsi_shared::{api::Fault, clock::Time};
 
 use self::reader::{CHECKPOINTS, Checkpoint};
-use crate::{Processor, heartbeat::stream_label, log_fault};
+use crate::{Processor, heartbeat::stream_label, log_fault, times::pause};
 
 /// No batch starts a write later than this.
 const BATCH_TIME: Duration = Duration::from_secs(30);
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 const LISTING_INTERVAL: Duration = Duration::from_secs(10);
 const TIDY_INTERVAL: Duration = Duration::from_secs(600);
-
-/// Sleeps, but not past a stop.
-async fn pause(stop: &CancellationToken, span: Duration) {
-    stop.run_until_cancelled(tokio::time::sleep(span)).await;
-}
 
 #[derive(Default)]
 struct ShardState {
@@ -65,6 +60,7 @@ impl Processor {
                     tidied_at = self.now();
                     self.forget_dead_processes().await.unwrap_or_else(|fault| log_fault("tidy up", &fault));
                 }
+                self.note_uncertain().await.ok();
                 pause(stop, self.window().await).await;
             }
         };
@@ -77,6 +73,7 @@ impl Processor {
             }
         };
         futures::join!(read, watch, drain);
+        self.note_uncertain().await.ok();
     }
 
     async fn window(&self) -> Duration {
@@ -92,7 +89,8 @@ impl Follower<'_> {
     async fn follow(&self) {
         if let Err(fault) = self.load_checkpoints().await {
             log_fault("read the checkpoints", &fault);
-            return pause(&self.stop, RETRY_PAUSE).await;
+            pause(&self.stop, RETRY_PAUSE).await;
+            return;
         }
         self.processor.pulse.lock().heartbeat.stream = Some(self.stream.to_owned());
         let (start, started) = mpsc::unbounded();

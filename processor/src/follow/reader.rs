@@ -10,8 +10,11 @@ use xgsi_shared::{
     control::Body,
 };
 
-use super::{BATCH_TIME, Follower, RETRY_PAUSE, ShardState, pause};
-use crate::{log_fault, times::RETENTION};
+use super::{BATCH_TIME, Follower, RETRY_PAUSE, ShardState};
+use crate::{
+    log_fault,
+    times::{RETENTION, pause},
+};
 
 /// The control table's partition with one row for each shard.
 pub const CHECKPOINTS: &str = "checkpoint";

@@ -84,7 +84,7 @@ impl Worker<'_> {
     ) -> Result<Vec<Note<'static>>, Fault> {
         let tasks = targets.into_iter().map(|target| Task::new(target, window)).collect_vec();
         let fault = self.processor.write(catalog, &tasks).await;
-        self.processor.account(catalog, &tasks).await?;
+        self.processor.account(&tasks).await?;
         match fault {
             Some(fault) if !fault.is_passing() => return Err(fault),
             Some(fault) if fault.kind == FaultKind::Throttled => self.writes.slow_down(),

@@ -12,7 +12,7 @@ use super::{
     conclude::{Conclusion, NO_PROCESSOR},
     worker::Worker,
 };
-use crate::{Error, Processor, log_fault, refuse};
+use crate::{Error, Processor, log_fault, refuse, times::pause};
 
 /// Pages in hand at once. The segments take turns, so that writes do not follow one partition.
 const PAGES_IN_FLIGHT: usize = 6;
@@ -34,13 +34,6 @@ struct Run<'a> {
     stop: CancellationToken,
 }
 
-impl Run<'_> {
-    /// Waits, and tells whether the run goes on.
-    async fn pause(&self, span: Duration) -> bool {
-        self.stop.run_until_cancelled(tokio::time::sleep(span)).await.is_some()
-    }
-}
-
 impl Processor {
     /// Runs a job to its end from its checkpoints. `report` is called several times a second.
     pub async fn run_job(&self, job: &Job, report: &dyn Fn(&Job, &Progress)) -> Result<Tally, Error> {
@@ -56,18 +49,18 @@ impl Processor {
         };
         let attend = async {
             report(job, &progress());
-            while run.pause(REPORT_INTERVAL).await {
+            while pause(&run.stop, REPORT_INTERVAL).await {
                 report(job, &progress());
             }
         };
         // A repair must not depend on a processor that may be the very thing that is broken.
         let drain = async {
-            while job.work.is_repair() && run.pause(POLL_INTERVAL).await {
+            while job.work.is_repair() && pause(&run.stop, POLL_INTERVAL).await {
                 let drained = self.drain_rows(self.clock().after(DRAIN_TIME)).await;
                 drained.unwrap_or_else(|fault| log_fault("drain the queue", &fault));
             }
         };
-        futures::join!(scan, attend, drain).0?;
+        futures::join!(scan, attend, drain).0.and(self.note_uncertain().await)?;
         let progress = progress();
         report(job, &progress);
         if !progress.is_scanned() {
@@ -98,7 +91,10 @@ impl Processor {
             if segment.is_done() {
                 return Ok(());
             }
-            let Some(turn) = run.stop.run_until_cancelled(run.turns.acquire()).await else { return Ok(()) };
+            let turn = run.turns.acquire().await;
+            if run.stop.is_cancelled() {
+                return Ok(());
+            }
             let stepped = worker.step(number, &mut segment, self.clock().after(STEP_TIME)).await;
             drop(turn);
             match stepped {
@@ -111,7 +107,7 @@ impl Processor {
                 // One more try for any fault, since a generation may just have been dropped.
                 Err(fault) if failures == 0 || fault.is_passing() && failures < FAILURES => {
                     failures += 1;
-                    if run.pause(POLL_INTERVAL * failures).await {
+                    if pause(&run.stop, POLL_INTERVAL * failures).await {
                         self.catalog.refresh().await?;
                     }
                 }

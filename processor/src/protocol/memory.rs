@@ -76,8 +76,8 @@ impl Renoted {
     }
 }
 
-/// Notes for writes of unknown outcome, until the queue has taken them. Nothing that writes can
-/// finish while some are left, which bounds them.
+/// Notes for writes of unknown outcome, until the queue has taken them. Work that leaves some here
+/// fails, and is tried again with the same keys, which bounds them.
 #[derive(Default)]
 pub struct Unsent(Mutex<BTreeMap<(IndexId, EntryKey), Note<'static>>>);
 

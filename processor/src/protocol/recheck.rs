@@ -98,7 +98,7 @@ impl Processor {
                 self.fell_behind(catalog, &note.index, note.owed_since, delay(catalog, note));
             }
         }
-        self.account(catalog, &tasks).await.map(|()| unchecked)
+        self.account(&tasks).await.map(|()| unchecked)
     }
 
     /// Notes each key again, unless an earlier note for it is still far enough off.

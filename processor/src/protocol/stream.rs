@@ -134,7 +134,7 @@ impl Processor {
         given_up().for_each(|(task, _)| self.fell_behind(catalog, &task.target.index.id, None, catalog.settle()));
         let unnoted = given_up().filter(|(_, supersedes)| !**supersedes).map(|(task, _)| task.target.note());
         let (noted, accounted) =
-            futures::join!(self.note(catalog, unnoted, catalog.settle()), self.account(catalog, &work.trusted));
+            futures::join!(self.note(catalog, unnoted, catalog.settle()), self.account(&work.trusted));
         doubted.and(noted).and(accounted)
     }
 
@@ -169,7 +169,7 @@ impl Processor {
         self.write(catalog, &tasks).await;
         behind.extend(tasks.iter().filter(|task| !task.is_written()).map(|task| &task.target.index.id));
         behind.into_iter().dedup().for_each(|index| self.fell_behind(catalog, index, None, catalog.settle()));
-        self.account(catalog, &tasks).await
+        self.account(&tasks).await
     }
 
     /// Lists records that can never be indexed, so that they block nothing and are not forgotten.

@@ -181,7 +181,7 @@ impl Processor {
     }
 
     /// Counts what was written, and notes with the longest delay each write that could still land.
-    pub(crate) async fn account(&self, catalog: &Catalog, tasks: &[Task<'_>]) -> Result<(), Fault> {
+    pub(crate) async fn account(&self, tasks: &[Task<'_>]) -> Result<(), Fault> {
         let written = tasks.iter().filter(|task| task.is_written()).map(|task| &task.target);
         for (index, targets) in &written.chunk_by(|target| &target.index.id) {
             self.metrics.count(index, |counts| {
@@ -192,14 +192,21 @@ impl Processor {
                 }
             });
         }
-        self.unsent.keep(tasks.iter().filter(|task| task.uncertain.get()).map(|task| task.target.note()));
-        self.note_uncertain(catalog).await
+        let uncertain = || tasks.iter().filter(|task| task.uncertain.get());
+        self.unsent.keep(uncertain().map(|task| task.target.note()));
+        // Notes that earlier work left go along, and are no reason for this work to fail.
+        let noted = if tasks.is_empty() { Ok(()) } else { self.note_uncertain().await };
+        if uncertain().next().is_some() { noted } else { Ok(()) }
     }
 
-    /// What keeps a write's answer away may keep the queue away too, so a note that fails is kept for the next time.
-    pub(crate) async fn note_uncertain(&self, catalog: &Catalog) -> Result<(), Fault> {
+    /// What keeps a write's answer away may keep the queue away too, so notes that fail are kept for the next time.
+    pub(crate) async fn note_uncertain(&self) -> Result<(), Fault> {
         let notes = self.unsent.take();
-        self.note(catalog, notes.iter().cloned(), LONGEST_SETTLE).await.inspect_err(|fault| {
+        if notes.is_empty() {
+            return Ok(());
+        }
+        let send = async { self.note(&*self.catalog.get().await?, notes.iter().cloned(), LONGEST_SETTLE).await };
+        send.await.inspect_err(|fault| {
             log_fault("note uncertain writes", fault);
             self.unsent.keep(notes);
         })

@@ -5,7 +5,7 @@ mod calls;
 pub mod queue;
 pub mod server;
 pub mod stream;
-pub mod table;
+mod table;
 
 use std::collections::BTreeMap;
 

@@ -3,7 +3,12 @@
 use itertools::Itertools;
 use serde_json::json;
 use xgsi_shared::Item;
-use xgsi_tests::{item, oracle::Shape, proxy::Proxy, sandbox::Sandbox};
+use xgsi_tests::{
+    item,
+    oracle::Shape,
+    proxy::Proxy,
+    sandbox::{Sandbox, eventually},
+};
 
 use crate::native::{self, gsi};
 
@@ -67,4 +72,34 @@ async fn concurrent_writers_lose_nothing_and_a_second_run_writes_nothing() {
     proxy.calls.lock().clear();
     sandbox.xgsi(&fill).await.exits(0).says("updated 0");
     assert_eq!(proxy.bodies("UpdateItem").len(), 0);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_fill_that_is_killed_goes_on_from_its_checkpoints() {
+    let sandbox = Sandbox::empty().await;
+    native::create(&sandbox, ["PK", "SK"], &[gsi("GSI1", &["GSI1-PK"], &["GSI1-SK"], "ALL")]).await;
+    sandbox.put_all(&(0..600).map(order).collect_vec()).await;
+    sandbox.define(RULE);
+    let (proxy, url) = Proxy::start(&sandbox.url).await;
+    let fill = format!("backfill Orders --into-gsi GSI1 --yes --endpoint-url {url}");
+    let is_page = |scan: &serde_json::Value| scan["ConsistentRead"] == true;
+    let pages = || proxy.bodies("Scan").into_iter().filter(is_page).collect_vec();
+    let segments_past_their_start = || {
+        let later = pages().into_iter().filter(|scan| !scan["ExclusiveStartKey"].is_null());
+        later.filter_map(|scan| scan["Segment"].as_u64()).collect_vec()
+    };
+
+    let mut child = sandbox.spawn(&format!("{fill} --max-wcu 40"));
+    eventually(async || (!segments_past_their_start().is_empty()).then_some(()).ok_or("no second page")).await;
+    child.kill().await.unwrap();
+    let begun = segments_past_their_start();
+    proxy.calls.lock().clear();
+    sandbox.xgsi(&fill).await.exits(0);
+
+    let starts_again = |scan: &serde_json::Value| {
+        scan["ExclusiveStartKey"].is_null() && begun.contains(&scan["Segment"].as_u64().unwrap())
+    };
+    assert!(!pages().is_empty() && !pages().iter().any(starts_again));
+    let stored = sandbox.scan("App").await;
+    assert_eq!(stored.iter().filter(|item| item.text("GSI1-PK") == Some("STATUS#NEW")).count(), 600);
 }

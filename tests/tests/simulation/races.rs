@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
 use xgsi_processor::{Role, job::Work};
 use xgsi_tests::{
     oracle::{Shape, key},
@@ -155,19 +156,41 @@ fn a_write_of_unknown_outcome_is_noted_later_if_the_queue_is_down_too() {
 }
 
 #[test]
+fn a_process_that_stops_sends_the_notes_that_it_still_holds() {
+    simulate(async {
+        let world = indexed(Mode::Runners(1), 8).await;
+        let (runner, stop) = (world.process(Role::Runner), CancellationToken::new());
+        let story = async {
+            sleep(SECOND * 2).await;
+            world.doom("BatchWriteItem", Fate { answered_after: SECOND * 2, ..Fate::fails_then_lands(SECOND * 800) });
+            world.change(&key(0), order(0, "NEW"));
+            sleep(SECOND).await;
+            stop.cancel();
+            // The note of the write that was given up, and the note of its unknown outcome.
+            (0..2).for_each(|_| world.doom("PutItem", Fate::refused("AccessDeniedException")));
+        };
+        futures::join!(runner.run(&stop), story);
+        world.change(&key(0), None);
+        world.quiesce(Mode::Runners(1)).await;
+        assert_right(&world);
+    });
+}
+
+#[test]
 fn a_job_that_fails_in_one_segment_still_notes_the_unknown_writes_of_the_others() {
     simulate(async {
         let world = indexed(Mode::Lambda, 8).await;
-        assert!(world.deliver(&world.lambda(), &[&world.record(&key(0), order(0, "NEW"))]).await);
-        // The segment that scans first fails for good while the other waits for its write's answer.
-        let (refused, calm) = (Fate::refused("AccessDeniedException"), Fate::answered_after(MOMENT));
+        (0..12).for_each(|number| world.change(&key(number), order(number, "NEW")));
+        world.quiesce(Mode::Lambda).await;
+        // One segment fails for good while the other waits for its write's answer.
+        let refused = Fate::refused("AccessDeniedException");
+        [refused, Fate::answered_after(MOMENT), refused].into_iter().for_each(|fate| world.doom("Scan", fate));
         world.doom("BatchWriteItem", Fate { answered_after: SECOND * 2, ..Fate::fails_then_lands(SECOND * 800) });
-        let mut fates = [refused, calm];
-        fates.rotate_left(usize::from(xgsi_tests::cloud::table::hash("P0") <= u32::MAX / 2));
-        fates.into_iter().chain([refused]).for_each(|fate| world.doom("Scan", fate));
         world.scan(Work::Rescan, false).await.unwrap_err();
-        assert!(world.take_calls().iter().any(|call| call.fate.lands_after == Some(SECOND * 800)));
-        overtake(&world, async {}).await;
+        assert!(world.state().script.is_empty(), "the late write was never sent");
+        (0..12).for_each(|number| world.change(&key(number), None));
+        world.quiesce(Mode::Lambda).await;
+        assert_right(&world);
     });
 }
 
