@@ -5,7 +5,7 @@ mod calls;
 pub mod queue;
 pub mod server;
 pub mod stream;
-mod table;
+pub mod table;
 
 use std::collections::BTreeMap;
 
