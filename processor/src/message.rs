@@ -3,7 +3,13 @@
 use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
-use xgsi_shared::{EntryKey, Index, IndexId, Item, clock::Time, control::FORMAT, to_json};
+use xgsi_shared::{
+    EntryKey, Index, IndexId, Item,
+    clock::Time,
+    control::FORMAT,
+    limits::{PARTITION_KEY_BYTES, SORT_KEY_BYTES},
+    to_json,
+};
 
 /// Under the 64 KB that SQS bills as one request, and over the longest note.
 const MESSAGE_BYTES: usize = 60_000;
@@ -33,6 +39,14 @@ impl<'a> Note<'a> {
         let is_key = item.len() <= index.key_schema.0.len();
         let item = if is_key { Cow::Borrowed(item) } else { Cow::Owned(index.key_schema.key(item)) };
         Self { index: Cow::Borrowed(&index.id), item, entry: Cow::Borrowed(entry), round: 0, owed_since: None }
+    }
+
+    /// Whether its row is one that its index could have. DynamoDB refuses a whole batch for one bad key.
+    fn is_sound(&self) -> bool {
+        let EntryKey { violation, pk, sk } = &*self.entry;
+        (1..=PARTITION_KEY_BYTES).contains(&pk.len())
+            && (1..=SORT_KEY_BYTES).contains(&sk.len())
+            && (!violation || *pk == self.index.violations_partition())
     }
 
     pub fn into_owned(self) -> Note<'static> {
@@ -88,7 +102,9 @@ impl Message {
                     .and_then(|text| humantime::parse_rfc3339(&text).ok()?.duration_since(std::time::UNIX_EPOCH).ok());
                 Some(Self::Discarded(last.map(|elapsed| Time(0) + elapsed)))
             }
-            Envelope { format: Some(FORMAT), notes: Some(notes), .. } => Some(Self::Notes(notes)),
+            Envelope { format: Some(FORMAT), notes: Some(notes), .. } => {
+                notes.iter().all(Note::is_sound).then_some(Self::Notes(notes))
+            }
             Envelope { format: Some(FORMAT), turn: Some(turn), .. } => Some(Self::Turn(turn)),
             Envelope { format: Some(FORMAT), ping: Some(true), .. } => Some(Self::Ping),
             _ => None,

@@ -146,3 +146,19 @@ fn hostile_keys_travel_through_both_queues() {
         }
     });
 }
+
+#[test]
+fn a_note_for_a_row_that_no_index_could_have_is_unreadable() {
+    let reads = |violation: bool, pk: &str, sk: &str| {
+        let entry = serde_json::json!({"violation": violation, "pk": pk, "sk": sk});
+        let note = format!(r#"{{"index":{{"index":"One","generation":1}},"item":{{}},"entry":{entry}}}"#);
+        Message::parse(&format!(r#"{{"format":1,"notes":[{note}]}}"#)).is_some()
+    };
+    let long = "k".repeat(2049);
+    assert!(reads(false, &long[..2048], &long[..1024]) && reads(true, "violation#One.1", "k"));
+    for (violation, pk, sk) in
+        [(false, "", "k"), (false, "k", ""), (false, &long, "k"), (false, "k", &long[..1025]), (true, "index", "One")]
+    {
+        assert!(!reads(violation, pk, sk), "{violation} {} {}", pk.len(), sk.len());
+    }
+}
