@@ -33,7 +33,7 @@ pub struct Change {
 #[serde(from = "Outer<'de, Whole>")]
 pub struct Record {
     /// The sequence number as it was given; empty if there was none.
-    pub number: String,
+    pub number: CompactString,
     pub sequence: Option<Sequence>,
     /// When the change was made, rounded down to the second.
     pub at: Option<Time>,
@@ -56,7 +56,7 @@ struct Outer<'a, Inner> {
 #[serde(rename_all = "PascalCase")]
 struct Whole {
     #[serde(default)]
-    sequence_number: String,
+    sequence_number: CompactString,
     approximate_creation_date_time: Option<serde_json::Value>,
     keys: Item,
     old_image: Option<Item>,
@@ -66,7 +66,7 @@ struct Whole {
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 struct Numbered {
-    sequence_number: String,
+    sequence_number: CompactString,
 }
 
 impl Record {

@@ -118,9 +118,11 @@ impl Ord for Number {
         if self.0 == other.0 {
             return Ordering::Equal;
         }
-        // Text that is no number, which only a damaged event can bring, sorts last.
-        let rank = |number: &Self| number.sortable().ok_or_else(|| number.0.clone());
-        rank(self).cmp(&rank(other))
+        // Rounding keeps order, so floats settle all but near ties, and far more quickly. Adding zero clears its sign.
+        let rounded = |number: &Self| number.0.parse().unwrap_or(f64::INFINITY) + 0.0;
+        // Text that is no number, which only a damaged event can bring, equals only itself.
+        let exact = |number: &Self| number.sortable().ok_or_else(|| number.0.clone());
+        rounded(self).total_cmp(&rounded(other)).then_with(|| exact(self).cmp(&exact(other)))
     }
 }
 

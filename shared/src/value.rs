@@ -173,7 +173,8 @@ impl Item {
     pub const EMPTY: Self = Self(Vec::new());
 
     pub(crate) fn from_attributes(mut attributes: Vec<(CompactString, Value)>) -> Self {
-        attributes.sort_by(|left, right| left.0.cmp(&right.0));
+        // Most names differ in their first byte, which is quicker to see than a call to `memcmp`.
+        attributes.sort_by(|left, right| left.0.bytes().cmp(right.0.bytes()));
         attributes.dedup_by(|left, right| left.0 == right.0);
         Self(attributes)
     }

@@ -80,19 +80,23 @@ impl Rule {
     }
 
     fn key<'a>(&self, item: &'a Item, member: Option<&'a Value>) -> Result<KeyValues<'a>, NoKey<'_>> {
-        let values = self.parts().enumerate().map(|(at, template)| {
-            let value = template.evaluate(item, member)?;
-            let limit = if at < self.partition.len() { PARTITION_KEY_BYTES } else { SORT_KEY_BYTES };
-            if value.size() > limit {
-                return Err(NoKey::Violation(format!("`{}` is longer than {limit} bytes", template.source())));
-            }
-            Ok(value)
-        });
-        values.collect::<Result<_, _>>().map_err(|reason| {
-            // An item that lacks one key attribute is not this rule's business, whatever its others hold.
+        // An item that lacks one key attribute is not this rule's business, whatever its others hold.
+        let unless_absent = |reason| {
             let is_absent = |path: &&Path| path.resolve(item, member).is_none_or(|value| *value == Value::Null);
             self.parts().flat_map(Template::paths).find(is_absent).map_or(reason, NoKey::Absent)
-        })
+        };
+        let mut values = KeyValues::new();
+        for (templates, limit) in [(&self.partition, PARTITION_KEY_BYTES), (&self.sort, SORT_KEY_BYTES)] {
+            for template in templates {
+                let value = template.evaluate(item, member).map_err(unless_absent)?;
+                if value.size() > limit {
+                    let reason = format!("`{}` is longer than {limit} bytes", template.source());
+                    return Err(unless_absent(NoKey::Violation(reason)));
+                }
+                values.push(value);
+            }
+        }
+        Ok(values)
     }
 }
 

@@ -122,3 +122,15 @@ fn one_string_without_shards_is_its_own_partition_key() {
     let longest = Value::from("\0".repeat(PARTITION_KEY_BYTES));
     assert!(partition_key([&longest].into_iter(), Some(255)).unwrap().len() <= PARTITION_KEY_BYTES);
 }
+
+#[test]
+fn numbers_compare_by_value_where_floats_tie() {
+    let ascending =
+        ["-9007199254740993", "-9007199254740992", "-1e-130", "0", "0.1", "0.10000000000000000001", "9", "10"];
+    for (one, two) in (0..ascending.len()).flat_map(|one| (0..ascending.len()).map(move |two| (one, two))) {
+        assert_eq!(number(ascending[one]).compare(&number(ascending[two])), Some(one.cmp(&two)));
+    }
+    for [one, two] in [["0", "-0"], ["1000", "+1e3"], [".5", "0.50"], ["5.", "5"], ["-0e5", "0.0"]] {
+        assert_eq!(number(one), number(two));
+    }
+}
