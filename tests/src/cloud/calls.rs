@@ -9,7 +9,7 @@ use xgsi_shared::{Item, clock::Time, to_json};
 use super::{
     Answer, BASE, Cloud, QUEUE_URL, Skip,
     queue::Entry,
-    table::{Table, read_units},
+    table::{Table, Unsorted, read_units},
 };
 
 const MISSING: &str = "ResourceNotFoundException";
@@ -89,12 +89,12 @@ fn check_batch<'a>(
 fn page<'a>(table: &Table, mut rows: impl Iterator<Item = &'a Item>, limit: Option<usize>) -> (String, f64) {
     let (mut items, mut bytes, mut is_full) = (Vec::new(), 0, false);
     while !is_full && let Some(row) = rows.next() {
-        items.push(row);
+        items.push(Unsorted(row));
         bytes += row.size();
         is_full = Some(items.len()) == limit || bytes >= 1 << 20;
     }
     let last =
-        items.last().filter(|_| is_full).map(|row| format!(r#","LastEvaluatedKey":{}"#, to_json(&table.key_of(row))));
+        items.last().filter(|_| is_full).map(|row| format!(r#","LastEvaluatedKey":{}"#, to_json(&table.key_of(row.0))));
     let (units, count, last) = (read_units(bytes), items.len(), last.unwrap_or_default());
     (
         format!(
@@ -174,7 +174,7 @@ impl Cloud {
     }
 
     fn read_many(&mut self, batch: Batch<Keys>, skip: Skip) -> Answer {
-        let (mut found, mut left) = (BTreeMap::<&str, Vec<Item>>::new(), BTreeMap::<&str, Keys>::new());
+        let (mut found, mut left) = (BTreeMap::<&str, Vec<_>>::new(), BTreeMap::<&str, Keys>::new());
         let (mut units, mut bytes) = (0.0, 0);
         for (name, Keys { keys }) in &batch.tables {
             let table = self.tables.get_mut(name).ok_or(MISSING)?;
@@ -186,7 +186,7 @@ impl Cloud {
                 }
                 let (item, cost) = table.read(key);
                 (units, bytes) = (units + cost, bytes + item.as_ref().map_or(0, Item::size));
-                found.entry(name).or_default().extend(item);
+                found.entry(name).or_default().extend(item.map(Unsorted));
             }
         }
         let (found, left) = (to_json(&found), to_json(&left));

@@ -6,7 +6,11 @@ use itertools::Itertools;
 use serde_json::json;
 use xgsi_shared::{Item, clock::Time, to_json};
 
-use super::{Answer, BASE, Skip, calls::Request, table::hash};
+use super::{
+    Answer, BASE, Skip,
+    calls::Request,
+    table::{Unsorted, hash},
+};
 
 const MISSING: &str = "ResourceNotFoundException";
 const TRIMMED: &str = "TrimmedDataAccessException";
@@ -44,8 +48,9 @@ pub fn record(key: &Item, old: Option<&Item>, new: Option<&Item>, number: u128, 
         (_, None) => "REMOVE",
         _ => "MODIFY",
     };
-    let image =
-        |field, image: Option<&Item>| image.map(|it| format!(r#""{field}":{},"#, to_json(it))).unwrap_or_default();
+    let image = |field, image: Option<&Item>| {
+        image.map(|it| format!(r#""{field}":{},"#, to_json(&Unsorted(it)))).unwrap_or_default()
+    };
     let (seconds, size) = (at.0 / 1000, [Some(key), old, new].into_iter().flatten().map(Item::size).sum::<usize>());
     let (key, new, old) = (to_json(key), image("NewImage", new), image("OldImage", old));
     format!(

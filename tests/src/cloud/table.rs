@@ -1,11 +1,13 @@
 //! One table with two string keys, and its bill.
 
 use std::{
+    borrow::Borrow,
     collections::BTreeMap,
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     ops::Bound,
 };
 
+use serde::{Serialize, Serializer};
 use xgsi_shared::Item;
 
 /// The partition key's hash, then both keys: the order in which a scan goes.
@@ -21,6 +23,15 @@ pub fn write_units(bytes: usize) -> f64 {
 
 pub fn read_units(bytes: usize) -> f64 {
     bytes.div_ceil(4096).max(1) as f64
+}
+
+/// An item as DynamoDB sends it, with its attributes out of order.
+pub struct Unsorted<I>(pub I);
+
+impl<I: Borrow<Item>> Serialize for Unsorted<I> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map([2, 0, 1].into_iter().flat_map(|start| self.0.borrow().iter().skip(start).step_by(3)))
+    }
 }
 
 pub struct Table {
