@@ -49,6 +49,11 @@ impl Proxy {
         self.calls.lock().iter().filter(|call| call.0 == operation).map(|call| call.1.clone()).collect()
     }
 
+    /// The requests for a job's pages. Only a job scans consistently.
+    pub fn pages(&self) -> Vec<serde_json::Value> {
+        self.bodies("Scan").into_iter().filter(|scan| scan["ConsistentRead"] == true).collect()
+    }
+
     async fn forward(self: Arc<Self>, headers: HeaderMap, body: Bytes, delay: Duration) -> Response {
         tokio::time::sleep(delay).await;
         let mut request = Request::post(&self.upstream).body(Body::from(body)).expect("a valid URL");

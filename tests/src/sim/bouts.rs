@@ -9,13 +9,14 @@ use futures::{FutureExt, StreamExt, channel::mpsc, future::join_all};
 use tokio::time::{sleep, timeout};
 use xgsi_processor::job::Work;
 
-use super::{Deployment, Fate, Mode, Outcome, World, network::up_to};
+use super::{
+    Deployment, Fate, Mode, Outcome, World,
+    network::{AGES, up_to},
+};
 use crate::oracle::{Shape, key};
 
 const BOUTS: usize = 16;
 const MOMENT: Duration = Duration::from_millis(100);
-/// Just short of a request's time-out.
-const AGES: Duration = Duration::from_millis(4900);
 const OPERATIONS: [&str; 4] = ["BatchWriteItem", "BatchGetItem", "Scan", "SendMessageBatch"];
 
 /// Panics if a bout leaves the index wrong.

@@ -13,7 +13,7 @@ mod world;
 
 pub use self::{
     deployment::{Deployment, Mode},
-    network::{Call, Fate, Weather},
+    network::{AGES, Call, Fate, Weather},
     seed::{Outcome, run_seed},
     world::{OPTIONS, World},
 };

@@ -6,11 +6,14 @@ use bytes::Bytes;
 use fastrand::Rng;
 use tokio::{sync::oneshot, time::sleep};
 use xgsi_shared::{
-    api::{Fault, Transport},
+    api::{ATTEMPT_TIME, Fault, Transport},
     clock::{Clock, Time},
 };
 
 use super::world::{State, World};
+
+/// Just short of a request's time-out, and longer than the shortest `settle`.
+pub const AGES: Duration = ATTEMPT_TIME.saturating_sub(Duration::from_millis(100));
 
 /// The chance of each fault. The default is none.
 #[derive(Clone, Debug, Default)]

@@ -82,10 +82,8 @@ async fn a_fill_that_is_killed_goes_on_from_its_checkpoints() {
     sandbox.define(RULE);
     let (proxy, url) = Proxy::start(&sandbox.url).await;
     let fill = format!("backfill Orders --into-gsi GSI1 --yes --endpoint-url {url}");
-    let is_page = |scan: &serde_json::Value| scan["ConsistentRead"] == true;
-    let pages = || proxy.bodies("Scan").into_iter().filter(is_page).collect_vec();
     let segments_past_their_start = || {
-        let later = pages().into_iter().filter(|scan| !scan["ExclusiveStartKey"].is_null());
+        let later = proxy.pages().into_iter().filter(|scan| !scan["ExclusiveStartKey"].is_null());
         later.filter_map(|scan| scan["Segment"].as_u64()).collect_vec()
     };
 
@@ -99,7 +97,7 @@ async fn a_fill_that_is_killed_goes_on_from_its_checkpoints() {
     let starts_again = |scan: &serde_json::Value| {
         scan["ExclusiveStartKey"].is_null() && begun.contains(&scan["Segment"].as_u64().unwrap())
     };
-    assert!(!pages().is_empty() && !pages().iter().any(starts_again));
+    assert!(!proxy.pages().is_empty() && !proxy.pages().iter().any(starts_again));
     let stored = sandbox.scan("App").await;
     assert_eq!(stored.iter().filter(|item| item.text("GSI1-PK") == Some("STATUS#NEW")).count(), 600);
 }

@@ -21,11 +21,10 @@ async fn an_apply_that_is_killed_three_times_resumes_and_ends_right() {
     sandbox.define(&Shape::Overloaded.section("One"));
     let (_runner, (proxy, url)) = (sandbox.spawn("run"), Proxy::start(&sandbox.url).await);
     let apply = format!("apply --yes --max-wcu 150 --endpoint-url {url}");
-    let pages = || proxy.bodies("Scan").into_iter().filter(|scan| scan["ConsistentRead"] == true).collect_vec();
     let story = async {
         for round in 1..=3 {
             let mut child = sandbox.spawn(&apply);
-            eventually(async || (pages().len() >= round * 12).then_some(()).ok_or("too few pages")).await;
+            eventually(async || (proxy.pages().len() >= round * 12).then_some(()).ok_or("too few pages")).await;
             child.kill().await.unwrap();
             sandbox.xgsi("query One --pk x").await.exits(1).says("still building");
         }
@@ -33,7 +32,7 @@ async fn an_apply_that_is_killed_three_times_resumes_and_ends_right() {
     };
     sandbox.under_writes(1200, story).await;
     sandbox.converges("One.1", Shape::Overloaded).await;
-    for (_, scans) in pages().into_iter().into_group_map_by(|scan| scan["Segment"].as_u64()) {
+    for (_, scans) in proxy.pages().into_iter().into_group_map_by(|scan| scan["Segment"].as_u64()) {
         let starts = scans.iter().map(|scan| scan["ExclusiveStartKey"].to_string()).dedup().collect_vec();
         assert!(starts.iter().all_unique(), "a segment went back to a finished page: {starts:?}");
     }

@@ -7,14 +7,12 @@ use tokio_util::sync::CancellationToken;
 use xgsi_processor::{Role, job::Work};
 use xgsi_tests::{
     oracle::{Shape, key},
-    sim::{Deployment, Fate, Mode, OPTIONS, World, simulate},
+    sim::{AGES, Deployment, Fate, Mode, OPTIONS, World, simulate},
 };
 
 use crate::{DERIVED, INDEX, SECOND, assert_right, entries, indexed, order};
 
 const MOMENT: Duration = Duration::from_millis(200);
-/// Longer than `settle`, and just short of a request's time-out.
-const AGES: Duration = Duration::from_millis(4900);
 
 /// Runs `slow` while, a moment after it starts, item 0 is deleted and that delete is applied and rechecked.
 async fn overtake(world: &World, slow: impl Future) {
