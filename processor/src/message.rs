@@ -113,12 +113,8 @@ impl Message {
 }
 
 /// JSON leaves these two characters raw, and SQS refuses them.
-fn queue_safe(json: &str) -> Cow<'_, str> {
-    if json.is_ascii() {
-        json.into()
-    } else {
-        json.replace('\u{fffe}', "\\ufffe").replace('\u{ffff}', "\\uffff").into()
-    }
+fn queue_safe(json: String) -> String {
+    if json.is_ascii() { json } else { json.replace('\u{fffe}', "\\ufffe").replace('\u{ffff}', "\\uffff") }
 }
 
 fn envelope(field: &str, json: &str) -> String {
@@ -137,11 +133,9 @@ impl Turn {
 
 /// Packs notes into as few message bodies as will hold them.
 pub fn pack<'a>(notes: impl IntoIterator<Item = Note<'a>>) -> Vec<String> {
-    let (mut lists, mut buffer) = (Vec::<String>::new(), Vec::new());
+    let mut lists = Vec::<String>::new();
     for note in notes {
-        buffer.clear();
-        serde_json::to_writer(&mut buffer, &note).expect("notes serialize");
-        let json = queue_safe(str::from_utf8(&buffer).expect("JSON is UTF-8"));
+        let json = queue_safe(to_json(&note));
         match lists.last_mut().filter(|list| list.len() + json.len() < MESSAGE_BYTES) {
             Some(list) => list.extend([",", &json]),
             None => lists.push(format!("[{json}")),

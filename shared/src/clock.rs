@@ -81,6 +81,11 @@ impl Deadline {
         Self { wall: self.wall.min(other.wall), monotonic: self.monotonic.min(other.monotonic) }
     }
 
+    /// Whether this comes first on both clocks.
+    pub fn is_before(self, other: Self) -> bool {
+        self.wall < other.wall && self.monotonic < other.monotonic
+    }
+
     /// The moment `span` after this one.
     pub fn later_by(self, span: Duration) -> Self {
         Self { wall: self.wall + span, monotonic: self.monotonic + span }

@@ -123,7 +123,8 @@ impl Processor {
         let budget = clock.after(if trouble.is_some() { Duration::ZERO } else { BUDGET });
         let (mut pauses, mut met) = (self.control.api.backoff().build(), None);
         loop {
-            batch.retain(|task| !clock.left(task.window).is_zero());
+            let now = clock.after(Duration::ZERO);
+            batch.retain(|task| now.is_before(task.window));
             if batch.is_empty() {
                 return met;
             }
@@ -182,6 +183,9 @@ impl Processor {
 
     /// Counts what was written, and notes with the longest delay each write that could still land.
     pub(crate) async fn account(&self, tasks: &[Task<'_>]) -> Result<(), Fault> {
+        if tasks.is_empty() {
+            return Ok(());
+        }
         let written = tasks.iter().filter(|task| task.is_written()).map(|task| &task.target);
         for (index, targets) in &written.chunk_by(|target| &target.index.id) {
             self.metrics.count(index, |counts| {
@@ -192,11 +196,11 @@ impl Processor {
                 }
             });
         }
-        let uncertain = || tasks.iter().filter(|task| task.uncertain.get());
-        self.unsent.keep(uncertain().map(|task| task.target.note()));
+        let uncertain = tasks.iter().filter(|task| task.uncertain.get()).collect_vec();
+        self.unsent.keep(uncertain.iter().map(|task| task.target.note()));
+        let noted = self.note_uncertain().await;
         // Notes that earlier work left go along, and are no reason for this work to fail.
-        let noted = if tasks.is_empty() { Ok(()) } else { self.note_uncertain().await };
-        if uncertain().next().is_some() { noted } else { Ok(()) }
+        if uncertain.is_empty() { Ok(()) } else { noted }
     }
 
     /// What keeps a write's answer away may keep the queue away too, so notes that fail are kept for the next time.
