@@ -3,6 +3,7 @@
 mod dynamo;
 mod fault;
 pub mod sdk;
+mod spawned;
 
 use std::{sync::Arc, time::Duration};
 
