@@ -170,8 +170,6 @@ Resources:
           XGSI_QUEUE_URL: !Ref WorkQueue
           XGSI_DEAD_LETTER_URL: !Ref DeadLetterQueue
           XGSI_MAX_RCU: !Ref MaxBaseReads
-          # Keeps the buffers of large events out of the heap, which they would leave in pieces.
-          MALLOC_MMAP_THRESHOLD_: "32768"
       Events:
         Watchdog:
           Type: Schedule

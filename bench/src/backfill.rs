@@ -4,7 +4,7 @@ use xgsi_tests::{cloud::BASE, sandbox::Sandbox};
 
 use crate::{
     report::{Chart, header, median, row},
-    rig::{Contender, Rig, peer},
+    rig::{Contender, Rig, field, peer},
     usage::measure,
     workload::{DERIVED, INDEX},
 };
@@ -25,9 +25,9 @@ pub async fn beside_peers(chart: &mut Chart) {
     script.arg("backfill");
     // `backfill` runs the scan of `apply`, without the two fixed waits.
     let xgsi = sandbox.command(&format!("backfill It {UNLIMITED}"));
-    let mut runs =
-        [(Contender::Xgsi, xgsi), (Contender::Node, peer("node", "backfill.js", &rig.url)), (Contender::Boto3, script)]
-            .map(|it| (it, Vec::new()));
+    let node = peer("node", "backfill.js", &rig.url);
+    let commands = [(Contender::Xgsi, xgsi), (Contender::Node, node), (Contender::Boto3, script)];
+    let mut runs = Vec::from_iter(commands.into_iter().take(field()).map(|it| (it, Vec::new())));
     for _ in 0..3 {
         for ((contender, command), seconds) in &mut runs {
             rig.server.cloud.lock().table(DERIVED).rows.clear();
@@ -36,9 +36,12 @@ pub async fn beside_peers(chart: &mut Chart) {
         }
     }
     header("Backfill of 100,000 items", &["", "Items a second"]);
-    let medians = runs.map(|((contender, _), seconds)| (contender, median(seconds)));
+    let medians = Vec::from_iter(runs.into_iter().map(|((contender, _), seconds)| (contender, median(seconds))));
     medians.iter().for_each(|(contender, seconds)| row(contender.name(), &[ITEMS as f64 / seconds]));
-    row("*Times better than the best peer*", &[chart.compare("Backfill items a second", medians.map(|it| it.1))]);
+    row(
+        "*Times better than the best peer*",
+        &[chart.compare("Backfill items a second", medians.iter().map(|it| it.1))],
+    );
 }
 
 pub async fn at_scale() {

@@ -30,6 +30,11 @@ pub enum Contender {
 pub const CONTENDERS: [Contender; 5] =
     [Contender::Xgsi, Contender::Node, Contender::Boto3, Contender::Library, Contender::TunedLibrary];
 
+/// How many contenders run. `XGSI_BENCH_PEERS=1` leaves out the slow peers, for a quick look.
+pub fn field() -> usize {
+    std::env::var("XGSI_BENCH_PEERS").map_or(CONTENDERS.len(), |peers| 1 + peers.parse::<usize>().expect("a number"))
+}
+
 impl Contender {
     pub fn name(self) -> &'static str {
         match self {
@@ -54,8 +59,6 @@ impl Contender {
             ("XGSI_MAX_RCU", "unlimited"),
             ("PROJECT", "bench"),
         ]);
-        // As the templates set it.
-        handler.envs((self == Self::Xgsi).then_some(("MALLOC_MMAP_THRESHOLD_", "32768")));
         handler
             .envs((self == Self::TunedLibrary).then_some(("UPDATE_PARALLEL", "32")))
             .stdout(std::process::Stdio::null());

@@ -9,7 +9,7 @@ use xgsi_tests::{cloud::queue, runtime_api::Function};
 
 use crate::{
     report::{Chart, header, median, row},
-    rig::{CONTENDERS, Contender, Rig},
+    rig::{CONTENDERS, Contender, Rig, field},
     usage,
     workload::{Change, INDEX, ITEM_BYTES, mix},
 };
@@ -75,9 +75,7 @@ async fn rounds(
 
 pub async fn run(chart: &mut Chart) {
     let (rig, mut functions) = (Rig::new(INDEX).await, Vec::new());
-    // `XGSI_BENCH_PEERS=1` leaves out the slow peers, for a quick look.
-    let peers = std::env::var("XGSI_BENCH_PEERS").map_or(CONTENDERS.len(), |count| count.parse().expect("a number"));
-    for contender in CONTENDERS.into_iter().take(peers + 1) {
+    for contender in CONTENDERS.into_iter().take(field()) {
         functions.push((contender, Function::start(&mut contender.handler(&rig.url)).await));
     }
     rounds(&rig, &mut functions, 1000, 0, WARM_ROUNDS).await;

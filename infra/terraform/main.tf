@@ -50,8 +50,6 @@ resource "aws_lambda_function" "this" {
       XGSI_QUEUE_URL       = aws_sqs_queue.work.url
       XGSI_DEAD_LETTER_URL = aws_sqs_queue.dead_letters.url
       XGSI_MAX_RCU         = var.max_base_reads
-      # Keeps the buffers of large events out of the heap, which they would leave in pieces.
-      MALLOC_MMAP_THRESHOLD_ = 32768
     }
   }
 

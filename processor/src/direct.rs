@@ -4,12 +4,7 @@
 //! most of the memory that the function would use. It is needed for profiles and for credentials
 //! that expire, and Lambda has neither: it sets the Region and the credentials in the environment.
 
-use std::{
-    env,
-    error::Error,
-    sync::Arc,
-    time::{Duration, SystemTime},
-};
+use std::{env, error::Error, sync::Arc, time::SystemTime};
 
 use aws_config::environment::EnvironmentVariableCredentialsProvider;
 use aws_sdk_dynamodb::config::ProvideCredentials;
@@ -20,20 +15,15 @@ use aws_sigv4::{
 use aws_smithy_runtime_api::{box_error::BoxError, client::identity::Identity};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::{
-    client::legacy::{Client, connect::HttpConnector},
-    rt::{TokioExecutor, TokioTimer},
-};
 use serde::Deserialize;
 use xgsi_shared::api::{Fault, FaultKind, Transport, sdk};
 
-use crate::services::{SQS, STREAMS, Services};
+use crate::{
+    connector::{Connector, Http},
+    services::{SQS, STREAMS, Services},
+};
 
-/// A connection that has been idle for longer may have been closed while the sandbox was frozen.
-const IDLE_TIME: Duration = Duration::from_secs(50);
-
-/// Each idle connection keeps a buffer, which would grow to half a megabyte.
+/// A batch opens dozens of connections, whose buffers would each grow to half a megabyte.
 const READ_BYTES: usize = 16 << 10;
 
 /// An environment variable that is set, and not empty.
@@ -58,7 +48,7 @@ macro_rules! endpoint {
 
 /// What the three services have in common.
 struct Caller {
-    http: Client<HttpsConnector<HttpConnector>, Full<Bytes>>,
+    http: Http,
     identity: Identity,
     region: String,
 }
@@ -81,26 +71,12 @@ struct ErrorBody {
     message: String,
 }
 
-fn http_client() -> Result<Client<HttpsConnector<HttpConnector>, Full<Bytes>>, BoxError> {
-    let mut tcp = HttpConnector::new();
-    tcp.enforce_http(false);
-    tcp.set_nodelay(true);
-    #[allow(deprecated, reason = "the post-quantum provider adds tens of milliseconds to every cold start")]
-    let tls = HttpsConnectorBuilder::new().with_provider_and_native_roots(rustls::crypto::ring::default_provider())?;
-    let connector = tls.https_or_http().enable_http1().wrap_connector(tcp);
-    Ok(Client::builder(TokioExecutor::new())
-        .pool_timer(TokioTimer::new())
-        .pool_idle_timeout(IDLE_TIME)
-        .http1_max_buf_size(READ_BYTES)
-        .build(connector))
-}
-
 impl Services {
     /// The real services, as a Lambda's environment describes them.
-    pub async fn in_lambda() -> Result<Self, BoxError> {
+    pub async fn in_lambda(connector: &Connector) -> Result<Self, BoxError> {
         let region = variable("AWS_REGION").ok_or("set AWS_REGION")?;
         let identity = EnvironmentVariableCredentialsProvider::new().provide_credentials().await?.into();
-        let http = http_client()?;
+        let http = connector.client(READ_BYTES);
         let (caller, region) = (Arc::new(Caller { http, identity, region: region.clone() }), &region);
         let api = |url, signing_name, service| sdk::api(Direct { caller: caller.clone(), url, signing_name, service });
         Ok(Self {

@@ -10,7 +10,7 @@ use xgsi_shared::{
     IndexId,
     api::Fault,
     catalog::{Catalog, Source},
-    clock::Time,
+    clock::{Clock, Time},
     control::Body,
 };
 
@@ -89,8 +89,6 @@ pub(crate) struct Pulse {
     pub read_at: Time,
     pub queue_at: Time,
     pub drained_at: Time,
-    /// Whether it has had a batch before.
-    pub is_warm: bool,
     /// The `read_at` that the last touch carried.
     told_read_at: Time,
     /// Iterators at the stream's ends, as of the watchdog's last round.
@@ -98,11 +96,13 @@ pub(crate) struct Pulse {
 }
 
 impl Pulse {
-    pub fn new(id: u64, role: &Role) -> Self {
+    pub fn new(clock: &dyn Clock, role: &Role) -> Self {
         let stream = if let Role::Lambda { stream, .. } = role { stream.clone() } else { None };
         let heartbeat =
             Heartbeat { stream, caught_up_at: (*role == Role::Runner).then_some(Time(0)), ..Heartbeat::default() };
-        Self { id: format!("{id:016x}"), heartbeat, ..Self::default() }
+        // With a queue, only `xgsi run` leaves rows to drain, and a look for them would slow each cold start.
+        let drained_at = if matches!(role, Role::Lambda { queue: Some(_), .. }) { clock.now() } else { Time(0) };
+        Self { id: format!("{:016x}", clock.random()), heartbeat, drained_at, ..Self::default() }
     }
 }
 

@@ -11,11 +11,11 @@ use crate::{
 
 impl Processor {
     /// Acts on messages, and tells for each whether it may be deleted. `None` is an unreadable one.
-    pub(crate) async fn receive(&self, mut messages: Vec<Option<Message>>, cutoff: Deadline) -> Vec<bool> {
+    pub(crate) async fn receive(&self, messages: &[Option<Message>], cutoff: Deadline) -> Vec<bool> {
         let mut notes = Vec::new();
-        for message in messages.iter_mut().flatten() {
+        for message in messages.iter().flatten() {
             match message {
-                Message::Notes(some) => notes.append(some),
+                Message::Notes(some) => notes.extend(some),
                 Message::Ping => self.hurry_beat(),
                 _ => {}
             }
@@ -57,12 +57,11 @@ impl Processor {
             let parse = |row| Message::parse(Stored::<Queued>::parse(row).ok()?.body.0.get());
             let messages: Vec<_> = page.items.iter().map(parse).collect();
             // This queue has no dead-letter queue to pass them to.
-            let unreadable: Vec<bool> = messages.iter().map(Option::is_none).collect();
-            if unreadable.contains(&true) {
+            if messages.iter().any(Option::is_none) {
                 self.mark_stale(Cause::DeadLetters, None).await?;
             }
-            let done = Box::pin(self.receive(messages, cutoff)).await;
-            let spent = page.items.iter().enumerate().filter(|(at, _)| done[*at] || unreadable[*at]);
+            let done = Box::pin(self.receive(&messages, cutoff)).await;
+            let spent = page.items.iter().enumerate().filter(|(at, _)| done[*at] || messages[*at].is_none());
             try_join_all(spent.map(|(_, row)| self.control.delete(QUEUE, row.text(SK).unwrap_or_default()))).await?;
             after = page.last_evaluated_key;
             if after.is_none() {

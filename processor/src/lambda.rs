@@ -19,28 +19,28 @@ struct Batch<Record> {
     records: Vec<Record>,
 }
 
-enum Event {
+/// What the function was invoked with.
+pub enum Event {
     Stream(Vec<Record>),
-    Queue(Vec<QueueRecord>),
+    /// Each message's id, and the message unless it is unreadable.
+    Queue(Vec<String>, Vec<Option<Message>>),
     /// Any event without records, such as the schedule's.
     Watchdog,
 }
 
 impl Event {
-    fn parse(json: &str) -> Self {
+    /// Never fails, so that a bad record spares the others.
+    pub fn parse(json: &str) -> Self {
         if let Ok(Batch { records }) = serde_json::from_str(json) {
             return Self::Stream(records);
         }
-        if let Ok(Batch { records }) = serde_json::from_str(json) {
-            return Self::Queue(records);
-        }
-        // Some record is bad, so each is parsed by itself.
         let Ok(Batch::<&RawValue> { records }) = serde_json::from_str(json) else { return Self::Watchdog };
-        match Vec::from_iter(records.iter().filter_map(|record| serde_json::from_str(record.get()).ok())) {
-            messages if messages.is_empty() => {
-                Self::Stream(records.iter().map(|record| Record::parse(record.get())).collect())
-            }
-            messages => Self::Queue(messages),
+        let queued = records.iter().filter_map(|record| serde_json::from_str::<QueueRecord>(record.get()).ok());
+        let (ids, messages): (Vec<_>, _) = queued.map(|it| (it.message_id, Message::parse(&it.body))).unzip();
+        if ids.is_empty() {
+            Self::Stream(records.iter().map(|record| Record::parse(record.get())).collect())
+        } else {
+            Self::Queue(ids, messages)
         }
     }
 }
@@ -68,15 +68,12 @@ struct QueueRecord {
 
 impl Processor {
     /// Handles one invocation that has `time` left. No request is still running when it returns.
-    pub async fn invoke(&self, event: impl AsRef<str>, time: Duration) -> Result<Response, Fault> {
+    pub async fn invoke(&self, event: &Event, time: Duration) -> Result<Response, Fault> {
         let cutoff = self.clock().after(time - RESERVE.min(time / 2));
         let drain = self.drain_now_and_then(cutoff);
-        // The text goes before the requests are made, which then reuse its memory.
-        let parsed = Event::parse(event.as_ref());
-        drop(event);
-        let failed = match parsed {
-            Event::Stream(records) => futures::join!(self.handle_records(&records, cutoff), drain).0?,
-            Event::Queue(records) => futures::join!(self.handle_messages(records, cutoff), drain).0,
+        let failed = match event {
+            Event::Stream(records) => futures::join!(self.handle_records(records, cutoff), drain).0?,
+            Event::Queue(ids, messages) => futures::join!(self.handle_messages(ids, messages, cutoff), drain).0,
             Event::Watchdog => self.patrol(cutoff).await.map(|()| Vec::new())?,
         };
         Ok(Response {
@@ -84,12 +81,10 @@ impl Processor {
         })
     }
 
-    async fn handle_messages(&self, records: Vec<QueueRecord>, cutoff: Deadline) -> Vec<String> {
+    async fn handle_messages(&self, ids: &[String], messages: &[Option<Message>], cutoff: Deadline) -> Vec<String> {
         self.pulse.lock().queue_at = self.now();
-        let (ids, messages): (Vec<_>, Vec<_>) =
-            records.into_iter().map(|it| (it.message_id, Message::parse(&it.body))).unzip();
         let done = self.receive(messages, cutoff).await;
-        ids.into_iter().zip(done).filter(|(_, done)| !done).map(|(id, _)| id).collect()
+        ids.iter().zip(done).filter(|(_, done)| !done).map(|(id, _)| id.clone()).collect()
     }
 
     async fn handle_records(&self, records: &[Record], cutoff: Deadline) -> Result<Vec<String>, Fault> {
@@ -105,10 +100,7 @@ impl Processor {
     /// Rows in the control table are this function's own notes if it has no queue, or else left by `xgsi run`.
     async fn drain_now_and_then(&self, cutoff: Deadline) {
         let Ok(catalog) = self.catalog.get().await else { return };
-        // Rows left by others can wait for the second event: on the first, a look costs a third TLS handshake.
-        let is_cold = !std::mem::replace(&mut self.pulse.lock().is_warm, true);
-        let can_wait = is_cold && self.queue_url(&catalog).is_some();
-        if !can_wait && self.now().since(self.pulse.lock().drained_at) >= catalog.window() {
+        if self.now().since(self.pulse.lock().drained_at) >= catalog.window() {
             self.pulse.lock().drained_at = self.now();
             let drained = self.drain_rows(self.clock().after(DRAIN_TIME).min(cutoff)).await;
             drained.unwrap_or_else(|fault| log_fault("drain the queue", &fault));

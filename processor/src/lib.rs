@@ -3,8 +3,9 @@
 //! All I/O goes through [`Services`], three narrow transports and a clock, so the same code runs in
 //! Lambda, in the command line and in the simulator. `docs/architecture.md` is the tour.
 //!
-//! Futures here are not `Send`, and nothing is spawned: dropping a call stops all of its requests.
+//! Futures here are not `Send`, and dropping a call stops all of its requests.
 
+mod connector;
 mod direct;
 mod follow;
 pub mod heartbeat;
@@ -19,6 +20,7 @@ mod processor;
 mod protocol;
 mod queue;
 pub mod record;
+mod runtime;
 mod services;
 mod staleness;
 mod times;
@@ -27,9 +29,11 @@ mod watchdog;
 use xgsi_shared::api::Fault;
 
 pub use self::{
+    connector::Connector,
     direct::variable,
     processor::{DEFAULT_BASE_READS, Processor, Role},
     protocol::Drift,
+    runtime::{Invocation, Runtime},
     services::{Services, behavior_version},
 };
 

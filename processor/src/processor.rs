@@ -64,7 +64,7 @@ impl Processor {
             renoted: Renoted::default(),
             troubles: Troubles::default(),
             unsent: Unsent::default(),
-            pulse: Mutex::new(Pulse::new(control.api.clock.random(), &role)),
+            pulse: Mutex::new(Pulse::new(&*control.api.clock, &role)),
             control,
             services,
             role,

@@ -1,15 +1,15 @@
 //! The Lambda function. `docs/deploying.md` lists the variables that set it up.
 
-use std::{cell::Cell, io::Write, time::SystemTime};
+use std::convert::Infallible;
 
-use bytes::Bytes;
-use lambda_runtime::{Error, LambdaEvent, LambdaInvocation, Runtime, service_fn};
-use tower::util::MapRequestLayer;
-use xgsi_processor::{DEFAULT_BASE_READS, Processor, Role, Services, job::Rate, variable};
+use aws_smithy_runtime_api::box_error::BoxError;
+use xgsi_processor::{
+    Connector, DEFAULT_BASE_READS, Processor, Role, Runtime, Services, job::Rate, lambda::Event, variable,
+};
 
 #[tokio::main(flavor = "current_thread")]
-async fn main() -> Result<(), Error> {
-    // The runtime logs whole events at lower levels.
+async fn main() -> Result<Infallible, BoxError> {
+    // At lower levels the signer logs its requests.
     tracing_subscriber::fmt().json().flatten_event(true).with_max_level(tracing::Level::WARN).init();
     let table = variable("XGSI_TABLE").ok_or("set XGSI_TABLE to the name of the base table")?;
     let base_reads = variable("XGSI_MAX_RCU").map_or(Ok(Rate(Some(DEFAULT_BASE_READS))), |text| text.parse());
@@ -19,20 +19,16 @@ async fn main() -> Result<(), Error> {
         dead_letters: variable("XGSI_DEAD_LETTER_URL"),
         stream: variable("XGSI_STREAM_ARN"),
     };
-    let processor = Processor::new(Services::in_lambda().await?, &table, role).with_base_reads(base_reads.0);
-
-    // The event goes round the runtime's parser, which would walk and copy it before ours does.
-    let event = Cell::new(Bytes::new());
-    let set_aside = |mut invocation: LambdaInvocation| {
-        event.set(std::mem::replace(&mut invocation.body, Bytes::from_static(b"null")));
-        invocation
-    };
-    let handle = async |invocation: LambdaEvent<()>| {
-        let time = invocation.context.deadline().duration_since(SystemTime::now()).unwrap_or_default();
-        let response = processor.invoke(String::from_utf8(event.take().into())?, time).await;
-        std::io::stdout().write_all(processor.metrics.take_lines(&table, processor.now()).as_bytes())?;
-        // The runtime logs this error, so it holds only the code.
-        response.map_err(|fault| Error::from(format!("{} failed: {}", fault.operation, fault.code)))
-    };
-    Runtime::new(service_fn(handle)).layer(MapRequestLayer::new(set_aside)).run().await
+    let connector = Connector::new()?;
+    let processor = Processor::new(Services::in_lambda(&connector).await?, &table, role).with_base_reads(base_reads.0);
+    let runtime = Runtime::new(&connector)?;
+    loop {
+        let (invocation, json) = runtime.next().await?;
+        let event = Event::parse(&json);
+        // The requests reuse the text's memory. The event itself is freed only after the answer has gone.
+        drop(json);
+        let result = processor.invoke(&event, invocation.time_left()).await;
+        print!("{}", processor.metrics.take_lines(&table, processor.now()));
+        runtime.answer(invocation, result).await?;
+    }
 }

@@ -23,13 +23,13 @@ fn delay(catalog: &Catalog, note: &Note) -> Duration {
 
 impl Processor {
     /// Settles due notes. On success each one agreed, was noted again, or is for a dropped generation.
-    pub async fn recheck(&self, notes: &[Note<'_>], cutoff: Deadline) -> Result<(), Fault> {
+    pub(crate) async fn recheck(&self, notes: &[&Note<'_>], cutoff: Deadline) -> Result<(), Fault> {
         if notes.is_empty() {
             return Ok(());
         }
         let catalog =
             self.catalog.get_unless(|catalog| !notes.iter().all(|note| catalog.has_heard_of(&note.index))).await?;
-        let mut due: Vec<Due> = notes.iter().filter_map(|note| Some((Claim::of(&catalog, note)?, note))).collect();
+        let mut due: Vec<Due> = notes.iter().filter_map(|&note| Some((Claim::of(&catalog, note)?, note))).collect();
         // Of several notes for one row, the one kept has an owner, and has waited longest.
         due.sort_by_key(|(claim, note)| (claim.id.is_none(), std::cmp::Reverse(note.round)));
         let mut due = due.into_iter().unique_by(|(_, note)| (&note.index, &note.entry)).collect_vec();

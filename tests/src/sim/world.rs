@@ -9,7 +9,7 @@ use tokio::{sync::Notify, time::Instant};
 use xgsi_processor::{
     Error, Processor, Role, Services,
     job::{Job, Options, Tally, Work},
-    lambda::Response,
+    lambda::{Event, Response},
 };
 use xgsi_shared::{Config, IndexId, Item, Reader, api::Api, clock::Time, names::derived_table};
 
@@ -156,7 +156,7 @@ impl World {
     /// `None` if the invocation failed as a whole, or ran out of time.
     pub async fn invoke(&self, lambda: &Processor, event: &str) -> Option<Response> {
         let _busy = self.busy();
-        tokio::time::timeout(TIMEOUT, lambda.invoke(event, TIMEOUT)).await.ok()?.ok()
+        tokio::time::timeout(TIMEOUT, lambda.invoke(&Event::parse(event), TIMEOUT)).await.ok()?.ok()
     }
 
     /// Whether all of the records were acknowledged.

@@ -8,5 +8,6 @@ mod into_gsi;
 mod lifecycle;
 mod localstack;
 mod native;
+mod runtime;
 mod samples;
 mod serve;
