@@ -36,8 +36,8 @@ impl Number {
     }
 
     fn decimal(&self) -> Option<Decimal> {
-        let is_numeric = |byte: u8| byte.is_ascii_digit() || b"+-.eE".contains(&byte);
-        if self.0.len() > MAX_TEXT_BYTES || !self.0.bytes().all(is_numeric) {
+        // BigDecimal alone takes `1_000` and `.-5`.
+        if self.0.len() > MAX_TEXT_BYTES || self.0.parse::<f64>().is_err() {
             return None;
         }
         let value = BigDecimal::from_str(&self.0).ok()?;

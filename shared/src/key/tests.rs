@@ -105,7 +105,9 @@ fn spellings_of_one_number_are_one_key() {
 
 #[test]
 fn numbers_that_dynamodb_refuses_are_refused() {
-    for text in ["", "NaN", "1 ", "1_000", "1e126", "1e-131", "1e99999999999999999999", &"1".repeat(39)] {
+    for text in
+        ["", "NaN", "1 ", "inf", "1_000", ".-5", ".+5", "1e126", "1e-131", "1e99999999999999999999", &"1".repeat(39)]
+    {
         assert!(text.parse::<Number>().is_err(), "{text}");
     }
 }
