@@ -1,7 +1,7 @@
 //! The function's side of Lambda's Runtime API: ask for an event, answer it, and ask again.
 //!
-//! The `lambda_runtime` crate gathers an event in chunks and then copies it whole. Freeing those
-//! large blocks among small ones costs a quarter of the function's memory, or else page faults.
+//! The `lambda_runtime` crate gathers an event in chunks and then copies it whole. Those large
+//! blocks leave the heap in pieces, which takes a quarter more memory.
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -16,7 +16,7 @@ use xgsi_shared::{api::Fault, to_json};
 use crate::{
     connector::{Connector, Http},
     lambda::Response,
-    variable,
+    log_fault, variable,
 };
 
 const REQUEST_ID: &str = "lambda-runtime-aws-request-id";
@@ -53,7 +53,7 @@ struct Failure {
 }
 
 impl From<Fault> for Failure {
-    /// Lambda logs this, so it leaves out the fault's message, which can quote an item.
+    /// Lambda may pass this on, so it leaves out the fault's message, which can quote an item.
     fn from(Fault { operation, code, .. }: Fault) -> Self {
         Self { error_message: format!("{operation} failed: {code}"), error_type: code }
     }
@@ -90,7 +90,7 @@ impl Runtime {
 
     /// Reports the result.
     pub async fn answer(&self, invocation: Invocation, result: Result<Response, Fault>) -> Result<(), BoxError> {
-        let (kind, body) = match result {
+        let (kind, body) = match result.inspect_err(|fault| log_fault("handle an event", fault)) {
             Ok(response) => ("response", to_json(&response)),
             Err(fault) => ("error", to_json(&Failure::from(fault))),
         };

@@ -54,7 +54,7 @@ impl<'de> Deserialize<'de> for Value {
     }
 }
 
-/// Reads a name into the place where it will stay. Moving a short string just after writing it
+/// Reads a name straight into its slot. Moving a short string just after writing it
 /// stalls the CPU, which costs a tenth of the parse.
 struct NameInto<'a>(&'a mut CompactString);
 

@@ -59,7 +59,10 @@ async fn it_answers_each_event_goes_on_after_a_refusal_and_ends_when_the_api_fai
 
     let mut lambda = command(binary("xgsi-lambda"), &format!("http://{dynamo}"));
     let ran = Ran::of(lambda.env("XGSI_TABLE", "App").env("AWS_LAMBDA_RUNTIME_API", api.to_string())).await;
-    ran.exits(1).says("Lambda refused an answer").says("the Runtime API gave no event: 500");
+    ran.exits(1)
+        .says("could not handle an event")
+        .says("Lambda refused an answer")
+        .says("the Runtime API gave no event: 500");
     // The error holds the service's code, and not its message.
     let error = json!({"errorType": "AccessDeniedException", "errorMessage": "Query failed: AccessDeniedException"});
     let expected = [
