@@ -28,10 +28,6 @@ pub struct Services {
 impl Services {
     /// The real services, through the SDK.
     pub fn new(config: &SdkConfig) -> Self {
-        Self {
-            dynamo: sdk::dynamo(config.into()).on_other_threads(),
-            streams: Streams::api(config.into()),
-            sqs: Sqs::api(config.into()),
-        }
+        Self { dynamo: sdk::dynamo(config.into()), streams: Streams::api(config.into()), sqs: Sqs::api(config.into()) }
     }
 }

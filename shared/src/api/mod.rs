@@ -3,7 +3,6 @@
 mod dynamo;
 mod fault;
 pub mod sdk;
-mod spawned;
 
 use std::{sync::Arc, time::Duration};
 
