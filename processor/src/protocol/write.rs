@@ -3,7 +3,11 @@
 use std::{cell::Cell, collections::BTreeMap, time::Duration};
 
 use backon::BackoffBuilder;
-use futures::{FutureExt, StreamExt, future::join_all, stream};
+use futures::{
+    FutureExt, StreamExt,
+    future::{OptionFuture, join_all},
+    stream,
+};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
@@ -18,7 +22,7 @@ use xgsi_shared::{
 };
 
 use super::Target;
-use crate::{Processor, log_fault};
+use crate::{Processor, Role, log_fault};
 
 /// How long a batch is retried before its writes are given up.
 const BUDGET: Duration = Duration::from_secs(1);
@@ -103,9 +107,11 @@ impl Processor {
         let mut tables: BTreeMap<&str, Vec<&Task>> = BTreeMap::new();
         tasks.iter().for_each(|task| tables.entry(task.target.table()).or_default().push(task));
         let concurrency = (CONCURRENT_BATCHES / tables.len().max(1)).clamp(2, 64);
+        // On Lambda's one thread, a pause lets each batch leave, and free its body, before the next is made.
+        // Elsewhere it would put a job's pages in step, so that all of them wait for their next scan at once.
+        let pause = || OptionFuture::from(matches!(self.role, Role::Lambda { .. }).then(tokio::task::yield_now));
         let write_table = async |(table, tasks)| {
-            // A pause between batches lets each leave, and free its body, before the next is made.
-            let one_by_one = stream::iter(batches(tasks)).then(|batch| tokio::task::yield_now().map(|()| batch));
+            let one_by_one = stream::iter(batches(tasks)).then(|batch| pause().map(|_| batch));
             let writes = one_by_one.map(|batch| self.write_batch(catalog, table, batch));
             let fault = writes.buffer_unordered(concurrency).fold(None, async |worst, fault| worst.or(fault)).await;
             fault.inspect(|fault| tracing::warn!(table, code = fault.code, kind = ?fault.kind, "writes met a fault"))
