@@ -10,6 +10,7 @@ use hyper_util::{
     client::legacy::{Client, connect::HttpConnector},
     rt::{TokioExecutor, TokioTimer},
 };
+use rustls::crypto::ring::{self, kx_group};
 
 /// A connection that has been idle for longer may have been closed while the sandbox was frozen.
 const IDLE_TIME: Duration = Duration::from_secs(50);
@@ -26,7 +27,9 @@ impl Connector {
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
         #[allow(deprecated, reason = "the post-quantum provider adds tens of milliseconds to every cold start")]
-        let provider = rustls::crypto::ring::default_provider();
+        let mut provider = ring::default_provider();
+        // The default starts with P-384, which costs most of a handshake. Every TLS 1.3 server must take P-256.
+        provider.kx_groups = vec![kx_group::SECP256R1, kx_group::X25519, kx_group::SECP384R1];
         let tls = HttpsConnectorBuilder::new().with_provider_and_native_roots(provider)?;
         Ok(Self(tls.https_or_http().enable_http1().wrap_connector(tcp)))
     }
