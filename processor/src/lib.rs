@@ -5,6 +5,7 @@
 //!
 //! Futures here are not `Send`, and dropping a call stops all of its requests.
 
+mod bulk;
 mod connector;
 mod direct;
 mod follow;

@@ -1,10 +1,14 @@
 //! The AWS services that a processor talks to.
 
+use std::sync::Arc;
+
 use aws_config::{BehaviorVersion, SdkConfig};
 use xgsi_shared::{
     api::{Api, sdk},
     sdk_transport,
 };
+
+use crate::bulk::WritesApart;
 
 pub(crate) const STREAMS: &str = "DynamoDBStreams_20120810";
 pub(crate) const SQS: &str = "AmazonSQS";
@@ -28,6 +32,11 @@ pub struct Services {
 impl Services {
     /// The real services, through the SDK.
     pub fn new(config: &SdkConfig) -> Self {
-        Self { dynamo: sdk::dynamo(config.into()), streams: Streams::api(config.into()), sqs: Sqs::api(config.into()) }
+        let dynamo = || Arc::new(sdk::dynamo_transport(config.into()));
+        Self {
+            dynamo: sdk::api(WritesApart { writes: dynamo(), others: dynamo() }),
+            streams: sdk::api(Streams::new(config.into())),
+            sqs: sdk::api(Sqs::new(config.into())),
+        }
     }
 }

@@ -8,6 +8,8 @@ pub mod runtime_api;
 pub mod sandbox;
 pub mod sim;
 
+use std::net::SocketAddr;
+
 use xgsi_shared::Item;
 
 /// An item of strings.
@@ -21,11 +23,12 @@ pub fn typed(json: serde_json::Value) -> Item {
 }
 
 /// Serves the router on a free loopback port for as long as the runtime lives, and gives its address.
-pub async fn serve(router: axum::Router) -> std::net::SocketAddr {
+pub async fn serve(router: axum::Router) -> SocketAddr {
     use axum::serve::ListenerExt;
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.expect("a free port");
     let address = listener.local_addr().expect("its address");
     let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-    tokio::spawn(axum::serve(listener, router.layer(axum::extract::DefaultBodyLimit::disable())).into_future());
+    let router = router.layer(axum::extract::DefaultBodyLimit::disable());
+    tokio::spawn(axum::serve(listener, router.into_make_service_with_connect_info::<SocketAddr>()).into_future());
     address
 }

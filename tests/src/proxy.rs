@@ -1,11 +1,17 @@
 //! A loopback proxy that records calls, and can make them fail as real ones do.
 
-use std::{io, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io,
+    net::SocketAddr,
+    sync::Arc,
+    time::Duration,
+};
 
 use axum::{
     Router,
     body::{Body, Bytes},
-    extract::{Request, State},
+    extract::{ConnectInfo, Request, State},
     http::HeaderMap,
     response::{IntoResponse, Response},
 };
@@ -29,6 +35,8 @@ pub struct Proxy {
     pub faults: Mutex<f64>,
     /// Each call's operation and body.
     pub calls: Mutex<Vec<(String, serde_json::Value)>>,
+    /// The operations that each connection has carried.
+    pub connections: Mutex<BTreeMap<SocketAddr, BTreeSet<String>>>,
     rng: Mutex<Rng>,
     upstream: String,
     client: Client<HttpConnector, Body>,
@@ -37,9 +45,10 @@ pub struct Proxy {
 impl Proxy {
     /// Gives the proxy and its URL.
     pub async fn start(upstream: &str) -> (Arc<Self>, String) {
-        let (before_update, faults, calls) = Default::default();
+        let (before_update, faults, calls, connections) = Default::default();
         let (rng, client) = (Mutex::new(Rng::with_seed(1)), Client::builder(TokioExecutor::new()).build_http());
-        let proxy = Arc::new(Self { before_update, faults, calls, rng, upstream: upstream.to_owned(), client });
+        let proxy =
+            Arc::new(Self { before_update, faults, calls, connections, rng, upstream: upstream.to_owned(), client });
         let address = crate::serve(Router::new().fallback(handle).with_state(proxy.clone())).await;
         (proxy, format!("http://{address}"))
     }
@@ -65,9 +74,15 @@ impl Proxy {
     }
 }
 
-async fn handle(State(proxy): State<Arc<Proxy>>, headers: HeaderMap, body: Bytes) -> Response {
+async fn handle(
+    State(proxy): State<Arc<Proxy>>,
+    ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Response {
     let (operation, request) = (operation(&headers).to_owned(), serde_json::from_slice(&body).unwrap_or_default());
     let hook = proxy.before_update.lock().as_ref().filter(|_| operation == "UpdateItem").map(|hook| hook(&request));
+    proxy.connections.lock().entry(peer).or_default().insert(operation.clone());
     proxy.calls.lock().push((operation, request));
     futures::future::OptionFuture::from(hook).await;
     let (fault, delay) = {

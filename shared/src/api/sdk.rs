@@ -125,10 +125,10 @@ macro_rules! sdk_transport {
         struct $name($sdk::Client);
 
         impl $name {
-            fn api(config: $sdk::config::Builder) -> $crate::api::Api {
+            fn new(config: $sdk::config::Builder) -> Self {
                 let (retries, stalls) = $crate::api::sdk::single_attempt();
                 let config = config.retry_config(retries).stalled_stream_protection(stalls).build();
-                $crate::api::sdk::api(Self($sdk::Client::from_conf(config)))
+                Self($sdk::Client::from_conf(config))
             }
         }
 
@@ -164,5 +164,10 @@ sdk_transport!(DynamoDb, aws_sdk_dynamodb, list_tables, DYNAMODB);
 
 /// DynamoDB, reached as this configuration says.
 pub fn dynamo(config: aws_sdk_dynamodb::config::Builder) -> Api {
-    DynamoDb::api(config)
+    api(dynamo_transport(config))
+}
+
+/// The transport under [`dynamo`]. Unless the configuration names an HTTP client, each has connections of its own.
+pub fn dynamo_transport(config: aws_sdk_dynamodb::config::Builder) -> impl Transport {
+    DynamoDb::new(config)
 }

@@ -204,3 +204,14 @@ async fn tables_get_their_settings_and_a_strangers_table_is_never_touched() {
     sandbox.define(&Shape::ByStatus.section("Two"));
     sandbox.xgsi("apply --yes").await.exits(1).says("xgsi will not touch it");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_backfill_writes_over_connections_that_carry_no_pages() {
+    let sandbox = Sandbox::stocked(300).await;
+    let _runner = sandbox.index(&Shape::ByStatus.section("One")).await;
+    let (proxy, url) = Proxy::start(&sandbox.url).await;
+    sandbox.xgsi(&format!("backfill One --endpoint-url {url}")).await.exits(0);
+    let connections = proxy.connections.lock();
+    let writing = connections.values().filter(|carried| carried.contains("BatchWriteItem")).collect_vec();
+    assert!(!writing.is_empty() && writing.iter().all(|carried| carried.len() == 1), "{writing:?}");
+}
