@@ -48,9 +48,9 @@ pub trait Clock: Send + Sync {
         Deadline { wall: self.now() + span, monotonic: Instant::now() + span }
     }
 
-    /// The time left before the deadline, by whichever clock leaves less.
+    /// The time left before the deadline.
     fn left(&self, deadline: Deadline) -> Duration {
-        deadline.wall.since(self.now()).min(deadline.monotonic.saturating_duration_since(Instant::now()))
+        deadline.since(self.after(Duration::ZERO))
     }
 }
 
@@ -81,9 +81,9 @@ impl Deadline {
         Self { wall: self.wall.min(other.wall), monotonic: self.monotonic.min(other.monotonic) }
     }
 
-    /// Whether this comes first on both clocks.
-    pub fn is_before(self, other: Self) -> bool {
-        self.wall < other.wall && self.monotonic < other.monotonic
+    /// How long after `earlier` this is, by whichever clock shows less; zero if it is not later.
+    pub fn since(self, earlier: Self) -> Duration {
+        self.wall.since(earlier.wall).min(self.monotonic.saturating_duration_since(earlier.monotonic))
     }
 
     /// The moment `span` after this one.
