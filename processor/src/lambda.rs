@@ -88,13 +88,12 @@ impl Processor {
     }
 
     async fn handle_records(&self, records: &[Record], cutoff: Deadline) -> Result<Vec<String>, Fault> {
-        if let Err(fault) = self.apply_records(records, cutoff).await {
-            log_fault("apply a batch", &fault);
-            // Lambda sends the reported record again, and all after it.
-            let lowest = records.iter().min_by_key(|record| record.sequence).filter(|record| record.sequence.is_some());
-            return lowest.map(|record| vec![record.number.to_string()]).ok_or(fault);
-        }
-        Ok(Vec::new())
+        let Err(fault) = self.apply_records(records, cutoff).await else { return Ok(Vec::new()) };
+        // Lambda sends the reported record again, and all after it. Without a number, the whole event fails.
+        let lowest = records.iter().min_by_key(|record| record.sequence).filter(|record| record.sequence.is_some());
+        let Some(lowest) = lowest else { return Err(fault) };
+        log_fault("apply a batch", &fault);
+        Ok(vec![lowest.number.to_string()])
     }
 
     /// Rows in the control table are this function's own notes if it has no queue, or else left by `xgsi run`.
