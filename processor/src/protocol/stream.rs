@@ -99,7 +99,7 @@ impl Processor {
     ) -> Work<'a> {
         let (start, now) = (self.clock().after(Duration::ZERO), self.now());
         let windows = runs.iter().map(|(id, run)| self.trust(catalog, id, run, now, start)).collect_vec();
-        let mut work = Work { trusted: Vec::with_capacity(runs.len() * 2), ..Work::default() };
+        let mut work = Work::default();
         for live in catalog.maintained() {
             let (index, generation) = (&*live.index, &live.generation);
             // The backfill's scan covers whatever happened before the generation was published.
