@@ -8,6 +8,7 @@ mod rig;
 mod shapes;
 mod start;
 mod stream;
+mod tls;
 mod usage;
 mod workload;
 

@@ -10,6 +10,7 @@ use crate::{
     report::{header, median, row},
     rig::{Contender, Rig},
     stream::play,
+    tls::Front,
     usage,
     workload::{Change, INDEX, ITEM_BYTES, insert, mix},
 };
@@ -21,6 +22,7 @@ struct Shape<'a> {
     records: usize,
     change: &'a dyn Fn(usize) -> Change,
     age: Duration,
+    tls: bool,
     /// In all derived tables, for each item that is left.
     entries: usize,
 }
@@ -28,7 +30,9 @@ struct Shape<'a> {
 impl Shape<'_> {
     async fn measure(&self, name: &str) {
         let rig = Rig::new(self.sections).await;
-        let (mut function, mut costs) = (Function::start(&mut Contender::Xgsi.handler(&rig.url)).await, Vec::new());
+        let front = Front::of(&rig).await;
+        let mut handler = front.handler(Contender::Xgsi, if self.tls { &front.url } else { &rig.url });
+        let (mut function, mut costs) = (Function::start(&mut handler).await, Vec::new());
         for round in 0..ROUNDS {
             let changes = (round * self.records..(round + 1) * self.records).map(self.change).collect_vec();
             costs.push(play(&rig, &mut function, rig.stage(&changes, self.age)).await);
@@ -60,11 +64,13 @@ pub async fn run() {
         records: 1000,
         change: &|number| mix(number, ITEM_BYTES),
         age: Duration::ZERO,
+        tls: false,
         entries: 1,
     };
     let keyed = |keys: &str| format!("[index.It]\n{keys}\nprojection = ['total', 'status']\n");
     let by_tag = keyed("partition = '{tags[]}'");
     usual.measure("1,000 records of the mix").await;
+    Shape { tls: true, ..usual }.measure("The same over TLS").await;
     Shape { records: 1, ..usual }.measure("1 record").await;
     Shape { records: 10_000, change: &|number| mix(number, 100), ..usual }.measure("10,000 records of 100 bytes").await;
     Shape { change: &|number| mix(number, 100), ..usual }.measure("1,000 records of 100 bytes").await;
