@@ -10,6 +10,7 @@ use crate::{
 };
 
 const ITEMS: usize = 100_000;
+const ROUNDS: usize = 5;
 const UNLIMITED: &str = "--table App --max-rcu unlimited --max-wcu unlimited";
 
 async fn stocked(items: usize) -> (Rig, Sandbox) {
@@ -28,7 +29,7 @@ pub async fn beside_peers(chart: &mut Chart) {
     let node = peer("node", "backfill.js", &rig.url);
     let commands = [(Contender::Xgsi, xgsi), (Contender::Node, node), (Contender::Boto3, script)];
     let mut runs = Vec::from_iter(commands.into_iter().take(field()).map(|it| (it, Vec::new())));
-    for _ in 0..3 {
+    for _ in 0..ROUNDS {
         for ((contender, command), seconds) in &mut runs {
             rig.server.cloud.lock().table(DERIVED).rows.clear();
             seconds.push(rig.holding_writes(measure(command)).await.0);
