@@ -10,7 +10,7 @@ use crate::{
     report::{header, median, row},
     rig::{Contender, Rig},
     stream::play,
-    tls::Front,
+    tls::SecureSink,
     usage,
     workload::{Change, INDEX, ITEM_BYTES, insert, mix},
 };
@@ -30,8 +30,8 @@ struct Shape<'a> {
 impl Shape<'_> {
     async fn measure(&self, name: &str) {
         let rig = Rig::new(self.sections).await;
-        let front = Front::of(&rig).await;
-        let mut handler = front.handler(Contender::Xgsi, if self.tls { &front.url } else { &rig.url });
+        let secure = if self.tls { Some(SecureSink::of(&rig).await) } else { None };
+        let mut handler = secure.as_ref().map_or(Contender::Xgsi.handler(&rig.url), |it| it.handler(Contender::Xgsi));
         let (mut function, mut costs) = (Function::start(&mut handler).await, Vec::new());
         for round in 0..ROUNDS {
             let changes = (round * self.records..(round + 1) * self.records).map(self.change).collect_vec();

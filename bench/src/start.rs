@@ -9,7 +9,7 @@ use crate::{
     report::{Chart, header, median, row},
     rig::{CONTENDERS, Contender, Rig, field},
     stream::invoke,
-    tls::Front,
+    tls::SecureSink,
     workload::{INDEX, ITEM_BYTES, insert},
 };
 
@@ -17,19 +17,20 @@ const ROUNDS: usize = 15;
 
 pub async fn run(chart: &mut Chart) {
     let rig = Rig::new(INDEX).await;
-    let front = Front::of(&rig).await;
+    let secure = SecureSink::of(&rig).await;
     let cases = [
-        ("Start to first answer", &rig.url, 1),
-        ("The same with TLS", &front.url, 1),
-        ("The same with 1,000 inserts", &front.url, 1000),
+        ("Start to first answer", false, 1),
+        ("The same with TLS", true, 1),
+        ("The same with 1,000 inserts", true, 1000),
     ];
     header("Start to first answer", &["", "Plain (ms)", "With TLS (ms)", "With TLS, 1,000 inserts (ms)"]);
     let mut times = Vec::new();
     for contender in CONTENDERS.into_iter().take(field()).filter(|it| *it != Contender::Library) {
         let mut medians = Vec::new();
-        for (_, url, records) in cases {
-            let (mut samples, mut handler) = (Vec::new(), front.handler(contender, url));
+        for (_, tls, records) in cases {
+            let mut handler = if tls { secure.handler(contender) } else { contender.handler(&rig.url) };
             let changes = (0..records).map(|number| insert(number, ITEM_BYTES)).collect_vec();
+            let mut samples = Vec::new();
             for _ in 0..ROUNDS {
                 let (event, began) = (rig.stage(&changes, Duration::ZERO), Instant::now());
                 let mut function = Function::start(&mut handler).await;

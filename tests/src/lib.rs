@@ -7,6 +7,7 @@ pub mod proxy;
 pub mod runtime_api;
 pub mod sandbox;
 pub mod sim;
+pub mod tls;
 
 use std::net::SocketAddr;
 

@@ -6,6 +6,7 @@ use axum::http::HeaderMap;
 use itertools::Itertools;
 use serde_json::{Value, json};
 use tokio::io::AsyncReadExt;
+use tokio_rustls::rustls::crypto::aws_lc_rs::kx_group::{SECP256R1, SECP384R1, X25519};
 use xgsi_shared::clock::{Clock, SystemClock};
 use xgsi_tests::{
     cloud::{
@@ -15,8 +16,10 @@ use xgsi_tests::{
     },
     item,
     oracle::Shape,
+    proxy::Proxy,
     runtime_api::Function,
     sandbox::{Sandbox, binary, command},
+    tls::Front,
 };
 
 #[tokio::test(flavor = "multi_thread")]
@@ -81,4 +84,20 @@ async fn it_signs_for_its_region_and_waits_for_the_first_apply() {
     let signed = "/eu-west-1/dynamodb/aws4_request, SignedHeaders=content-type;host;x-amz-date;x-amz-security-token;x-amz-target,";
     assert!(headers["authorization"].to_str().unwrap().contains(signed), "{headers:?}");
     assert_eq!(headers["x-amz-target"], "DynamoDB_20120810.Query");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn it_speaks_tls_with_any_usual_curve_and_only_to_a_server_that_it_trusts() {
+    let (proxy, url) = Proxy::start(&Server::start().await.1).await;
+    let invoke = async |server: &Front, trusted: &Front| {
+        let mut lambda = command(binary("xgsi-lambda"), &server.url);
+        lambda.env("XGSI_TABLE", "App").env("SSL_CERT_FILE", trusted.certificate.path()).stdout(Stdio::null());
+        let reply = Function::start(&mut lambda).await.invoke(r#"{"Records":[]}"#).await.0;
+        (reply.is_ok(), proxy.calls.lock().drain(..).count() > 0)
+    };
+    for curve in [SECP256R1, X25519, SECP384R1] {
+        let server = Front::with_groups(&url, &[curve]).await;
+        assert_eq!(invoke(&server, &server).await, (true, true), "{curve:?}");
+    }
+    assert_eq!(invoke(&Front::start(&url).await, &Front::start(&url).await).await, (false, false));
 }
