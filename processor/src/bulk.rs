@@ -8,7 +8,7 @@ use xgsi_shared::api::{Fault, FaultKind, Transport};
 
 /// A backfill has hundreds of batch writes in flight, and a few reads.
 pub(crate) struct WritesApart {
-    /// Has connections of its own: one that has carried a page of a scan keeps a buffer of 400 KB.
+    /// A second client, for its pool: a connection that has carried a page of a scan keeps a buffer of 400 KB.
     pub writes: Arc<dyn Transport>,
     pub others: Arc<dyn Transport>,
 }
@@ -19,7 +19,7 @@ impl Transport for WritesApart {
         if operation != "BatchWriteItem" {
             return self.others.send(operation, body).await;
         }
-        // The SDK's work is a third of a backfill's, so it goes to other threads. Dropping the set ends the task.
+        // The SDK's work is a third of a backfill's, so it goes to other threads. Dropping the set aborts the task.
         let (writes, mut task) = (self.writes.clone(), JoinSet::new());
         task.spawn(async move { writes.send(operation, body).await });
         let ended = task.join_next().await.expect("one task was spawned");
