@@ -82,8 +82,13 @@ impl Deadline {
     }
 
     /// How long after `earlier` this is, by whichever clock shows less; zero if it is not later.
-    pub fn since(self, earlier: Self) -> Duration {
+    fn since(self, earlier: Self) -> Duration {
         self.wall.since(earlier.wall).min(self.monotonic.saturating_duration_since(earlier.monotonic))
+    }
+
+    /// Whether this comes first on both clocks.
+    pub fn is_before(self, other: Self) -> bool {
+        !other.since(self).is_zero()
     }
 
     /// The moment `span` after this one.

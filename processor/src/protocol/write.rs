@@ -130,7 +130,7 @@ impl Processor {
         let (mut pauses, mut met) = (self.control.api.backoff().build(), None);
         loop {
             let now = clock.after(Duration::ZERO);
-            batch.retain(|task| !task.window.since(now).is_zero());
+            batch.retain(|task| now.is_before(task.window));
             if batch.is_empty() {
                 return met;
             }
