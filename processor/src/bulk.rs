@@ -19,7 +19,8 @@ impl Transport for WritesApart {
         if operation != "BatchWriteItem" {
             return self.others.send(operation, body).await;
         }
-        // The SDK's work is a third of a backfill's, so it goes to other threads. Dropping the set aborts the task.
+        // Signing and sending are a third of a backfill's work, so other threads do them.
+        // Dropping the set aborts the task.
         let (writes, mut task) = (self.writes.clone(), JoinSet::new());
         task.spawn(async move { writes.send(operation, body).await });
         let ended = task.join_next().await.expect("one task was spawned");
