@@ -16,10 +16,10 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-node@v4
         with:
-          node-version: 20
+          node-version: 26
       - uses: mamba-org/setup-micromamba@v2
       # The oldest Rust that the crates declare.
-      - run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt && rustup default 1.95
+      - run: rustup toolchain install 1.100 --profile minimal --component clippy,rustfmt && rustup default 1.100
       - run: .ci/run
       - name: Check for security advisories
         run: target/tools/conda/bin/cargo-deny check advisories

@@ -16,7 +16,7 @@ jobs:
         with:
           python-version: "3.13"
       - run: pip install cargo-lambda==1.9.2 ziglang==0.17.1
-      - run: rustup update stable && rustup target add aarch64-unknown-linux-gnu
+      - run: rustup toolchain install 1.100 --profile minimal --target aarch64-unknown-linux-gnu && rustup default 1.100
       - name: Package the function
         run: |
           for architecture in x86-64 arm64; do

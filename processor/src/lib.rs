@@ -6,9 +6,8 @@
 //! Futures here are not `Send`, and dropping a call stops all of its requests.
 
 mod bulk;
-mod connector;
-mod direct;
 mod follow;
+pub mod function;
 pub mod heartbeat;
 mod inbox;
 pub mod job;
@@ -21,7 +20,6 @@ mod processor;
 mod protocol;
 mod queue;
 pub mod record;
-mod runtime;
 mod services;
 mod staleness;
 mod times;
@@ -30,11 +28,8 @@ mod watchdog;
 use xgsi_shared::api::Fault;
 
 pub use self::{
-    connector::Connector,
-    direct::variable,
     processor::{DEFAULT_BASE_READS, Processor, Role},
     protocol::Drift,
-    runtime::{Invocation, Runtime},
     services::{Services, behavior_version},
 };
 

@@ -10,11 +10,8 @@ use xgsi_shared::{
 
 use crate::bulk::WritesApart;
 
-pub(crate) const STREAMS: &str = "DynamoDBStreams_20120810";
-pub(crate) const SQS: &str = "AmazonSQS";
-
-sdk_transport!(Streams, aws_sdk_dynamodbstreams, list_streams, STREAMS);
-sdk_transport!(Sqs, aws_sdk_sqs, list_queues, SQS);
+sdk_transport!(Streams, aws_sdk_dynamodbstreams, list_streams, "DynamoDBStreams_20120810");
+sdk_transport!(Sqs, aws_sdk_sqs, list_queues, "AmazonSQS");
 
 /// The SDK's defaults change with this, so it is pinned.
 pub fn behavior_version() -> BehaviorVersion {
@@ -30,13 +27,18 @@ pub struct Services {
 }
 
 impl Services {
-    /// The real services, through the SDK.
+    /// The real services, for a process that has threads to spare.
     pub fn new(config: &SdkConfig) -> Self {
         let dynamo = || Arc::new(sdk::dynamo_transport(config.into()));
-        Self {
-            dynamo: sdk::api(WritesApart { writes: dynamo(), others: dynamo() }),
-            streams: sdk::api(Streams::new(config.into())),
-            sqs: sdk::api(Sqs::new(config.into())),
-        }
+        Self::with_dynamo(sdk::api(WritesApart { writes: dynamo(), others: dynamo() }), config)
+    }
+
+    /// The real services, with no task spawned for any request.
+    pub fn on_one_thread(config: &SdkConfig) -> Self {
+        Self::with_dynamo(sdk::dynamo(config.into()), config)
+    }
+
+    fn with_dynamo(dynamo: Api, config: &SdkConfig) -> Self {
+        Self { dynamo, streams: sdk::api(Streams::new(config.into())), sqs: sdk::api(Sqs::new(config.into())) }
     }
 }

@@ -109,7 +109,7 @@ struct Touched<'a> {
 
 fn compare<'a>(old: Vec<Entry<'a>>, new: Vec<Entry<'a>>) -> Vec<Touched<'a>> {
     // Entries of one rule hold the same attributes, so a large item is compared once, not once for each.
-    let mut verdicts = SmallVec::<[_; 1]>::new();
+    let mut verdicts = SmallVec::<_, 1>::new();
     let mut differ = |old: &Entry, new: &Entry| {
         let rules = old.rules().zip(new.rules());
         if let Some((_, verdict)) = verdicts.iter().find(|(known, _)| Some(*known) == rules) {

@@ -232,7 +232,7 @@ fn measure(entries: &mut [Entry]) {
         })
     };
     // Entries of one rule hold the same attributes, so a large item is walked once, not once for each.
-    let mut weighed = SmallVec::<[_; 1]>::new();
+    let mut weighed = SmallVec::<_, 1>::new();
     for entry in entries {
         let known = weighed.iter().find(|(content, _)| *content == entry.content).map(|(_, weight)| *weight);
         let (size, clashes) = known.unwrap_or_else(|| weigh(entry));

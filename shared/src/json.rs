@@ -92,7 +92,7 @@ impl<'de> Deserialize<'de> for Item {
 
             fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Item, A::Error> {
                 // Gathered on the stack, so that the item is one allocation of just its size.
-                let mut attributes = SmallVec::<[_; 16]>::new();
+                let mut attributes = SmallVec::<_, 16>::new();
                 loop {
                     let at = attributes.len();
                     attributes.push((CompactString::default(), Value::Null));

@@ -20,6 +20,7 @@
 #![warn(missing_docs)]
 
 pub mod api;
+mod case;
 pub mod catalog;
 pub mod clock;
 pub mod control;

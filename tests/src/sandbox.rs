@@ -17,11 +17,12 @@ use xgsi_shared::{
 
 use crate::oracle::{self, Shape, as_set};
 
-/// A program from the same build as the running one.
+/// A program from the same build as the running one: where Cargo tells a test that it is, or beside the benchmark.
 pub fn binary(name: &str) -> PathBuf {
-    let running = std::env::current_exe().expect("a path");
-    let found = running.ancestors().skip(1).take(2).map(|folder| folder.join(name)).find(|path| path.is_file());
-    found.unwrap_or_else(|| panic!("{name} is not built; add --workspace to the cargo command"))
+    match std::env::var_os(format!("CARGO_BIN_EXE_tested-{name}")) {
+        Some(path) => path.into(),
+        None => std::env::current_exe().expect("a path").with_file_name(name),
+    }
 }
 
 /// A command that can reach nothing but the emulator at `url`.

@@ -40,7 +40,7 @@ struct Unreadable {
 impl Body for Unreadable {}
 
 /// One item's records, in the batch's order.
-type Run<'a> = SmallVec<[(&'a Record, &'a Change); 1]>;
+type Run<'a> = SmallVec<(&'a Record, &'a Change), 1>;
 
 /// What a batch asks for.
 #[derive(Default)]

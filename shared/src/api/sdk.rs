@@ -157,10 +157,7 @@ pub fn api(transport: impl Transport + 'static) -> Api {
     Api::new(Arc::new(transport), Arc::new(SystemClock))
 }
 
-/// The first half of DynamoDB's `X-Amz-Target` header.
-pub const DYNAMODB: &str = "DynamoDB_20120810";
-
-sdk_transport!(DynamoDb, aws_sdk_dynamodb, list_tables, DYNAMODB);
+sdk_transport!(DynamoDb, aws_sdk_dynamodb, list_tables, "DynamoDB_20120810");
 
 /// DynamoDB, reached as this configuration says.
 pub fn dynamo(config: aws_sdk_dynamodb::config::Builder) -> Api {

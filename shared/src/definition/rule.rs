@@ -28,7 +28,7 @@ pub struct Rule {
 }
 
 /// The values of one key: its partition parts, then its sort parts.
-pub type KeyValues<'a> = SmallVec<[Cow<'a, Value>; 2]>;
+pub type KeyValues<'a> = SmallVec<Cow<'a, Value>, 2>;
 
 impl Rule {
     pub(super) fn new(

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use compact_str::CompactString;
 
 use super::{Path, Source};
-use crate::{Item, Scalar, Value};
+use crate::{Item, Scalar, Value, case};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Filter {
@@ -69,8 +69,8 @@ impl Filter {
 
     fn apply(self, value: &Value) -> Result<Value, String> {
         match (self, value) {
-            (Self::Lower, Value::S(text)) => Ok(Value::S(text.to_lowercase())),
-            (Self::Upper, Value::S(text)) => Ok(Value::S(text.to_uppercase())),
+            (Self::Lower, Value::S(text)) => Ok(Value::S(case::lower(text))),
+            (Self::Upper, Value::S(text)) => Ok(Value::S(case::upper(text))),
             (Self::Prefix(length), Value::S(text)) => Ok(Value::S(text.chars().take(length).collect())),
             (Self::Number, Value::S(text)) => text.parse().map(Value::N).map_err(|_| "does not hold a number".into()),
             (Self::Pad(width), Value::N(number)) => number

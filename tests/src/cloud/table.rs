@@ -1,20 +1,17 @@
 //! One table with two string keys, and its bill.
 
-use std::{
-    borrow::Borrow,
-    collections::BTreeMap,
-    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
-    ops::Bound,
-};
+use std::{borrow::Borrow, collections::BTreeMap, ops::Bound};
 
 use serde::{Serialize, Serializer};
+use sha2::{Digest, Sha256};
 use xgsi_shared::Item;
 
 /// The partition key's hash, then both keys: the order in which a scan goes.
 pub type Place = (u32, String, String);
 
+/// The same with every compiler, since stored checkpoints depend on the order of a scan.
 pub fn hash(partition: &str) -> u32 {
-    BuildHasherDefault::<DefaultHasher>::default().hash_one(partition) as u32
+    u32::from_be_bytes(*Sha256::digest(partition).first_chunk().expect("32 bytes"))
 }
 
 pub fn write_units(bytes: usize) -> f64 {

@@ -11,3 +11,4 @@ mod native;
 mod runtime;
 mod samples;
 mod serve;
+mod standalone;

@@ -1,18 +1,14 @@
-//! The function's side of the Runtime API: against a script of hard cases, and against AWS's own emulator.
+//! What the function answers to Lambda, also under AWS's own emulator.
 
-use std::{convert::Infallible, net::TcpListener, process::Stdio, sync::Arc, time::Duration};
+use std::{net::TcpListener, process::Stdio};
 
 use axum::{
     Router,
     body::{Body, Bytes, to_bytes},
     extract::Request,
-    http::StatusCode,
-    response::IntoResponse,
-    routing::{get, post},
 };
 use hyper_util::{client::legacy::Client, rt::TokioExecutor};
 use itertools::Itertools;
-use parking_lot::Mutex;
 use serde_json::{Value, json};
 use xgsi_shared::clock::{Clock, SystemClock};
 use xgsi_tests::{
@@ -23,53 +19,20 @@ use xgsi_tests::{
     },
     item,
     oracle::Shape,
-    sandbox::{Ran, Sandbox, binary, command, eventually},
+    runtime_api::Function,
+    sandbox::{Sandbox, binary, command, eventually},
     serve,
 };
 
-const ATTEMPT_ID: &str = "lambda-runtime-invocation-id";
-
 #[tokio::test(flavor = "multi_thread")]
-async fn it_answers_each_event_goes_on_after_a_refusal_and_ends_when_the_api_fails() {
-    let unreadable = queue::event(&[(7, "日本語".to_owned())]);
-    let events = Arc::new(Mutex::new([("{}".to_owned(), Some("first")), (unreadable, None)].into_iter().enumerate()));
-    let next = async move || {
-        let Some((number, (event, attempt))) = events.lock().next() else {
-            return StatusCode::INTERNAL_SERVER_ERROR.into_response();
-        };
-        let headers = [
-            ("lambda-runtime-aws-request-id", format!("id{number}")),
-            ("lambda-runtime-deadline-ms", (SystemClock.now() + Duration::from_secs(60)).0.to_string()),
-        ];
-        // With no length, and cut inside its characters.
-        let pieces = event.into_bytes().into_iter().map(|byte| Ok::<_, Infallible>(vec![byte]));
-        (attempt.map(|id| [(ATTEMPT_ID, id)]), headers, Body::from_stream(futures::stream::iter(pieces)))
-            .into_response()
-    };
-    let answers = Arc::new(Mutex::new(Vec::new()));
-    let seen = answers.clone();
-    let refuse = async move |request: Request| {
-        let (head, body) = request.into_parts();
-        let body: Value = serde_json::from_slice(&to_bytes(body, usize::MAX).await.unwrap()).unwrap();
-        seen.lock().push(json!([head.uri.path(), head.headers.get(ATTEMPT_ID).map(|id| id.to_str().unwrap()), body]));
-        StatusCode::GONE
-    };
-    let api = serve(Router::new().route("/2018-06-01/runtime/invocation/next", get(next)).fallback(post(refuse))).await;
+async fn a_failed_event_is_answered_with_the_code_alone_and_the_next_is_still_taken() {
     let dynamo = serve(Router::new().fallback(async || respond(Err("AccessDeniedException")))).await;
-
     let mut lambda = command(binary("xgsi-lambda"), &format!("http://{dynamo}"));
-    let ran = Ran::of(lambda.env("XGSI_TABLE", "App").env("AWS_LAMBDA_RUNTIME_API", api.to_string())).await;
-    ran.exits(1)
-        .says("could not handle an event")
-        .says("Lambda refused an answer")
-        .says("the Runtime API gave no event: 500");
-    // The error holds the service's code, and not its message.
+    let mut function = Function::start(lambda.env("XGSI_TABLE", "App").stdout(Stdio::null())).await;
     let error = json!({"errorType": "AccessDeniedException", "errorMessage": "Query failed: AccessDeniedException"});
-    let expected = [
-        json!(["/2018-06-01/runtime/invocation/id0/error", "first", error]),
-        json!(["/2018-06-01/runtime/invocation/id1/response", null, {"batchItemFailures": [{"itemIdentifier": "7"}]}]),
-    ];
-    assert_eq!(*answers.lock(), expected);
+    assert_eq!(function.invoke("{}").await.0, Err(error));
+    let unreadable = queue::event(&[(7, "日本語".to_owned())]);
+    assert_eq!(function.invoke(unreadable).await.0, Ok(json!({"batchItemFailures": [{"itemIdentifier": "7"}]})));
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -2,8 +2,10 @@
 
 use std::process::Command;
 
+use xgsi_tests::sandbox::binary;
+
 fn xgsi(arguments: &[&str]) -> String {
-    let output = Command::new(env!("CARGO_BIN_EXE_xgsi")).args(arguments).env_clear().output().unwrap();
+    let output = Command::new(binary("xgsi")).args(arguments).env_clear().output().unwrap();
     assert!(output.status.success(), "{output:?}");
     String::from_utf8(output.stdout).unwrap()
 }
@@ -31,4 +33,14 @@ fn the_demo_answers_each_question() {
 fn help_has_examples_and_completions_have_the_options() {
     assert!(xgsi(&["query", "--help"]).contains("xgsi query Lookup --pk"));
     assert!(xgsi(&["completions", "bash"]).contains("--begins-with"));
+}
+
+#[test]
+fn the_function_names_a_missing_or_bad_variable() {
+    for (variables, named) in
+        [(&[][..], "XGSI_TABLE"), (&[("XGSI_TABLE", "App"), ("XGSI_MAX_RCU", "lots")], "XGSI_MAX_RCU")]
+    {
+        let output = Command::new(binary("xgsi-lambda")).env_clear().envs(variables.iter().copied()).output().unwrap();
+        assert!(!output.status.success() && String::from_utf8_lossy(&output.stderr).contains(named), "{output:?}");
+    }
 }
