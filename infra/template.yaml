@@ -18,7 +18,7 @@ Parameters:
     AllowedValues: [x86_64, arm64]
   KmsKeyArn:
     Type: String
-    Description: The table's customer managed key, if it has one.
+    Description: The customer managed keys of the table and of xgsi's tables, if any, with commas between them.
     Default: ""
   AlarmTopicArn:
     Type: String
@@ -104,7 +104,7 @@ Resources:
                 Resource: !Sub arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${TableName}/stream/*
               - Sid: ReadControlTable
                 Effect: Allow
-                Action: [dynamodb:BatchGetItem, dynamodb:GetItem, dynamodb:Query]
+                Action: [dynamodb:BatchGetItem, dynamodb:DescribeTable, dynamodb:GetItem, dynamodb:Query]
                 Resource: !Sub arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${TableName}.xgsi
               - Sid: WriteControlTableButNoDefinition
                 Effect: Allow
@@ -115,7 +115,7 @@ Resources:
                     dynamodb:LeadingKeys: [checkpoint, index, job, processor, queue, "segment#*", "violation#*"]
               - Sid: KeepDerivedTables
                 Effect: Allow
-                Action: [dynamodb:BatchGetItem, dynamodb:BatchWriteItem, dynamodb:Scan]
+                Action: [dynamodb:BatchGetItem, dynamodb:BatchWriteItem, dynamodb:DescribeTable, dynamodb:Scan]
                 Resource: !Sub arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${TableName}.xgsi.*
               - Sid: SendWork
                 Effect: Allow
@@ -145,7 +145,7 @@ Resources:
               Statement:
                 - Effect: Allow
                   Action: kms:Decrypt
-                  Resource: !Ref KmsKeyArn
+                  Resource: !Split [",", !Ref KmsKeyArn]
                   Condition:
                     StringLike: {kms:ViaService: dynamodb.*.amazonaws.com}
           - !Ref AWS::NoValue

@@ -15,14 +15,13 @@ use crate::{
     workload::{Change, INDEX, ITEM_BYTES, insert, mix},
 };
 
-const ROUNDS: usize = 5;
-
 struct Shape<'a> {
     sections: &'a str,
     records: usize,
     change: &'a dyn Fn(usize) -> Change,
     age: Duration,
     tls: bool,
+    rounds: usize,
     /// In all derived tables, for each item that is left.
     entries: usize,
 }
@@ -33,7 +32,7 @@ impl Shape<'_> {
         let secure = if self.tls { Some(SecureSink::of(&rig).await) } else { None };
         let mut handler = secure.as_ref().map_or(Contender::Xgsi.handler(&rig.url), |it| it.handler(Contender::Xgsi));
         let (mut function, mut costs) = (Function::start(&mut handler).await, Vec::new());
-        for round in 0..ROUNDS {
+        for round in 0..self.rounds {
             let changes = (round * self.records..(round + 1) * self.records).map(self.change).collect_vec();
             costs.push(play(&rig, &mut function, rig.stage(&changes, self.age)).await);
             let tables = &rig.server.cloud.lock().tables;
@@ -51,9 +50,9 @@ fn copies(count: usize, section: &str) -> String {
     (0..count).map(|at| section.replace("It]", &format!("I{at}]"))).collect()
 }
 
-fn with_many_tags(number: usize) -> Change {
-    let mut item = insert(number, 390_000).1.expect("an item");
-    item.insert("tags", Value::L((0..1000).map(|tag| format!("tag{tag}").into()).collect()));
+fn with_tags(number: usize, bytes: usize, tags: usize) -> Change {
+    let mut item = insert(number, bytes).1.expect("an item");
+    item.insert("tags", Value::L((0..tags).map(|tag| format!("tag{tag}").into()).collect()));
     (None, Some(item))
 }
 
@@ -65,6 +64,7 @@ pub async fn run() {
         change: &|number| mix(number, ITEM_BYTES),
         age: Duration::ZERO,
         tls: false,
+        rounds: 5,
         entries: 1,
     };
     let keyed = |keys: &str| format!("[index.It]\n{keys}\nprojection = ['total', 'status']\n");
@@ -84,7 +84,19 @@ pub async fn run() {
     Shape { sections: &by_tag, entries: 3, ..usual }.measure("3 entries an item").await;
     Shape { sections: &format!("{INDEX}shards = 64"), ..usual }.measure("64 shards").await;
     Shape { age: Duration::from_secs(120), ..usual }.measure("Doubted records").await;
-    let widest =
-        Shape { sections: &copies(50, &by_tag), records: 1, change: &with_many_tags, entries: 50_000, ..usual };
+    let widest = Shape {
+        sections: &copies(50, &by_tag),
+        records: 1,
+        change: &|number| with_tags(number, 390_000, 1000),
+        entries: 50_000,
+        ..usual
+    };
     widest.measure("One 400 KB item with 1,000 entries in each of 50 indexes").await;
+    let most = format!("{by_tag}max_entries = 10000\n");
+    let change = &|number| with_tags(number, ITEM_BYTES, 10_000);
+    let largest = Shape { sections: &copies(100, &most), records: 1, change, entries: 1_000_000, rounds: 1, ..usual };
+    largest.measure("One item with 10,000 entries in each of 100 indexes").await;
+    Shape { sections: &copies(5, &most), records: 35, entries: 50_000, ..largest }
+        .measure("35 such items (6 MB), in 5 indexes")
+        .await;
 }

@@ -155,6 +155,9 @@ pub enum Command {
         /// Fill this native GSI's key attributes from the definition; this updates your items
         #[arg(long, value_name = "NAME", conflicts_with = "on")]
         into_gsi: Option<String>,
+        /// On a global table: no other Region writes to it, so no update here can undo a write there
+        #[arg(long, requires = "into_gsi")]
+        only_writer: bool,
         /// Do not ask
         #[arg(long, short)]
         yes: bool,

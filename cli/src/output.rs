@@ -1,6 +1,9 @@
 //! Everything that is printed goes through here, so that users' text cannot steer a terminal.
 
-use std::io::{self, Write};
+use std::{
+    cmp::Reverse,
+    io::{self, Write},
+};
 
 use anyhow::{Result, bail};
 use comfy_table::{Table, presets};
@@ -15,6 +18,8 @@ use crate::{
 
 /// Longer cells are cut. The JSON forms cut nothing.
 const CELL_CHARACTERS: usize = 100;
+/// Beside the key. The rarer attributes share one more column, so that a table's size follows its items'.
+const COLUMNS: usize = 40;
 
 fn safe_lines(text: &str) -> String {
     text.split('\n').map(printable).join("\n")
@@ -58,6 +63,20 @@ pub fn table<Cell: AsRef<str>>(
     table.trim_fmt()
 }
 
+fn item_table<'a>(items: &'a [Item], leading: impl Iterator<Item = &'a str>) -> String {
+    let (leading, counts) = (leading.collect_vec(), items.iter().flat_map(Item::iter).counts_by(|(name, _)| name));
+    let others = counts.iter().filter(|(name, _)| !leading.contains(name));
+    let commonest = others.k_smallest_by_key(COLUMNS, |(name, count)| (Reverse(**count), **name));
+    let columns = leading.iter().copied().chain(commonest.map(|(name, _)| *name).sorted()).collect_vec();
+    let has_more = counts.keys().any(|name| !columns.contains(name));
+    let row = |item: &'a Item| {
+        let rest = || item.iter().filter(|(name, _)| !columns.contains(name));
+        let more = has_more.then(|| rest().map(|(name, value)| format!("{name}={}", show(value))).join(", "));
+        columns.iter().map(|name| item.get(name).map(show).unwrap_or_default()).chain(more)
+    };
+    table(&columns.iter().copied().chain(has_more.then_some("…")).collect_vec(), items.iter().map(row))
+}
+
 impl Form {
     /// Prints a command's result: as one line of JSON, or as `describe` words it.
     pub fn report(self, result: &impl Serialize, describe: impl FnOnce() -> String) -> io::Result<()> {
@@ -70,14 +89,7 @@ impl Form {
             _ if items.is_empty() => return Ok(()),
             Self::Json => items.iter().map(|item| json(&PlainItem(item))).join("\n"),
             Self::DynamodbJson => items.iter().map(json).join("\n"),
-            Self::Table => {
-                let others = items.iter().flat_map(Item::iter).map(|(name, _)| name).unique().sorted();
-                let columns = leading.chain(others).unique().collect_vec();
-                table(
-                    &columns,
-                    items.iter().map(|item| columns.iter().map(|name| item.get(name).map(show).unwrap_or_default())),
-                )
-            }
+            Self::Table => item_table(items, leading),
         };
         writeln!(io::stdout(), "{text}")
     }

@@ -25,7 +25,7 @@ variable "architecture" {
 }
 
 variable "kms_key_arns" {
-  description = "The table's customer managed key, if it has one."
+  description = "The customer managed keys of the table and of xgsi's tables, if any."
   type        = list(string)
   default     = []
 }

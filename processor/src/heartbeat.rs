@@ -12,6 +12,7 @@ use xgsi_shared::{
     catalog::{Catalog, Source},
     clock::{Clock, Time},
     control::Body,
+    definition::Features,
 };
 
 use crate::{
@@ -20,7 +21,7 @@ use crate::{
 };
 
 /// The control table's partition with one row for each process.
-const PROCESSORS: &str = "processor";
+pub(crate) const PROCESSORS: &str = "processor";
 /// A heartbeat must not hold up a shard.
 const BEAT_TIME: Duration = Duration::from_secs(2);
 /// `xgsi status --wait` waits for a runner's next beat.
@@ -49,6 +50,9 @@ pub struct Heartbeat {
     pub caught_up_at: Option<Time>,
     /// By index.
     pub behind: BTreeMap<String, Behind>,
+    /// What it can read in a definition.
+    #[serde(default)]
+    pub features: Features,
 }
 
 impl Body for Heartbeat {}
@@ -98,8 +102,12 @@ pub(crate) struct Pulse {
 impl Pulse {
     pub fn new(clock: &dyn Clock, role: &Role) -> Self {
         let stream = if let Role::Lambda { stream, .. } = role { stream.clone() } else { None };
-        let heartbeat =
-            Heartbeat { stream, caught_up_at: (*role == Role::Runner).then_some(Time(0)), ..Heartbeat::default() };
+        let heartbeat = Heartbeat {
+            stream,
+            features: Features::known(),
+            caught_up_at: (*role == Role::Runner).then_some(Time(0)),
+            ..Heartbeat::default()
+        };
         // With a queue, only `xgsi run` leaves rows to drain, and a look for them would slow each cold start.
         let drained_at = if matches!(role, Role::Lambda { queue: Some(_), .. }) { clock.now() } else { Time(0) };
         Self { id: format!("{:016x}", clock.random()), heartbeat, drained_at, ..Self::default() }
@@ -162,7 +170,8 @@ impl Processor {
                 || pulse.read_at > source.read_at.max(pulse.told_read_at) + TOUCH_INTERVAL
                 || (pulse.read_at > source.read_at + TOUCH_INTERVAL
                     || pulse.queue_at > source.queue_at + TOUCH_INTERVAL
-                    || has_new_queue)
+                    || has_new_queue
+                    || source.features != pulse.heartbeat.features)
                     && now.since(pulse.touched_at) >= catalog.window();
             if touch {
                 (pulse.touched_at, pulse.told_read_at) = (now, pulse.read_at);

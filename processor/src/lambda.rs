@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use xgsi_shared::{api::Fault, clock::Deadline};
+use xgsi_shared::{
+    api::{Fault, FaultKind},
+    clock::Deadline,
+};
 
 use crate::{Processor, log_fault, message::Message, record::Record};
 
@@ -88,9 +91,13 @@ impl Processor {
     }
 
     async fn handle_records(&self, records: &[Record], cutoff: Deadline) -> Result<Vec<String>, Fault> {
-        let Err(fault) = self.apply_records(records, cutoff).await else { return Ok(Vec::new()) };
+        let (left, fault) = match self.apply_records(records, cutoff).await {
+            Ok(done) if done == records.len() => return Ok(Vec::new()),
+            Ok(done) => (&records[done..], Fault::new(FaultKind::Throttled, "A batch", "it was not finished in time")),
+            Err(fault) => (records, fault),
+        };
         // Lambda sends the reported record again, and all after it. Without a number, the whole event fails.
-        let lowest = records.iter().min_by_key(|record| record.sequence).filter(|record| record.sequence.is_some());
+        let lowest = left.iter().min_by_key(|record| record.sequence).filter(|record| record.sequence.is_some());
         let Some(lowest) = lowest else { return Err(fault) };
         log_fault("apply a batch", &fault);
         Ok(vec![lowest.number.to_string()])

@@ -15,6 +15,7 @@ pub mod lambda;
 pub mod lifecycle;
 pub mod message;
 pub mod metrics;
+mod own_tables;
 mod pacer;
 mod processor;
 mod protocol;

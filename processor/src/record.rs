@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use compact_str::CompactString;
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use xgsi_shared::{Item, clock::Time};
 
 /// A sequence number as a value, 18 digits to a part. Its 40 digits overflow any one integer.
@@ -28,9 +29,18 @@ pub struct Change {
     pub new: Option<Item>,
 }
 
+/// What is known of a change whose record cannot be read whole.
+#[derive(Debug)]
+pub struct Damage {
+    pub reason: &'static str,
+    pub key: Option<Item>,
+    /// The item before the change, or its absence; `None` if neither is known.
+    pub old: Option<Option<Item>>,
+}
+
 /// One record.
 #[derive(Debug, Deserialize)]
-#[serde(from = "Outer<'de, Whole>")]
+#[serde(from = "Outer<'de, Item>")]
 pub struct Record {
     /// The sequence number as it was given; empty if there was none.
     pub number: CompactString,
@@ -39,45 +49,49 @@ pub struct Record {
     pub at: Option<Time>,
     /// The table that its ARN names.
     table: Option<CompactString>,
-    /// The change, or why it can never be indexed.
-    pub change: Result<Change, &'static str>,
+    /// The change, or what is left of it.
+    pub change: Result<Change, Damage>,
 }
 
 #[derive(Deserialize)]
-struct Outer<'a, Inner> {
+struct Outer<'a, Image> {
     #[serde(rename = "eventName", default, borrow)]
     name: Cow<'a, str>,
     #[serde(rename = "eventSourceARN", default, borrow)]
     source: Cow<'a, str>,
-    dynamodb: Inner,
+    dynamodb: Inner<Image>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Whole {
+struct Inner<Image> {
     #[serde(default)]
     sequence_number: CompactString,
     approximate_creation_date_time: Option<serde_json::Value>,
-    keys: Item,
-    old_image: Option<Item>,
-    new_image: Option<Item>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct Numbered {
-    sequence_number: CompactString,
+    keys: Option<Image>,
+    old_image: Option<Image>,
+    new_image: Option<Image>,
 }
 
 impl Record {
     /// Never fails, so that a bad record spares the others.
     pub fn parse(json: &str) -> Self {
-        serde_json::from_str(json).unwrap_or_else(|_| {
-            let number = serde_json::from_str::<Outer<Numbered>>(json).map(|record| record.dynamodb.sequence_number);
-            let number = number.unwrap_or_default();
-            let change = Err("it is not a stream record in DynamoDB JSON");
-            Self { sequence: Sequence::parse(&number), number, at: None, table: None, change }
-        })
+        serde_json::from_str(json).unwrap_or_else(|_| Self::salvage(json))
+    }
+
+    /// Reads each image by itself. One that cannot be read counts as lacking.
+    fn salvage(json: &str) -> Self {
+        let Ok(Outer::<&RawValue> { name, source, dynamodb: inner }) = serde_json::from_str(json) else {
+            let change = Err(Damage { reason: "it is not a stream record", key: None, old: None });
+            return Self { number: CompactString::default(), sequence: None, at: None, table: None, change };
+        };
+        let Inner { sequence_number, approximate_creation_date_time, keys, old_image, new_image } = inner;
+        let [keys, old_image, new_image] =
+            [keys, old_image, new_image].map(|image| serde_json::from_str::<Item>(image?.get()).ok());
+        // Without a name, a lacking image would pass for an insert's or a delete's.
+        let name = if name.is_empty() { "MODIFY".into() } else { name };
+        let dynamodb = Inner { sequence_number, approximate_creation_date_time, keys, old_image, new_image };
+        Self::from(Outer { name, source, dynamodb })
     }
 
     /// Whether its ARN names some other table.
@@ -86,15 +100,21 @@ impl Record {
     }
 }
 
-impl From<Outer<'_, Whole>> for Record {
-    fn from(Outer { name, source, dynamodb: whole }: Outer<Whole>) -> Self {
+impl From<Outer<'_, Item>> for Record {
+    fn from(Outer { name, source, dynamodb: whole }: Outer<Item>) -> Self {
         // No item is empty, but some tools write an absent image that way.
         let [old, new] = [whole.old_image, whole.new_image].map(|image| image.filter(|item| !item.is_empty()));
-        let change = match (&*name, &old, &new) {
-            ("MODIFY" | "REMOVE", None, _) | ("MODIFY" | "INSERT", _, None) | (_, None, None) => {
-                Err("it lacks an image; the stream must be NEW_AND_OLD_IMAGES")
+        let lacks_image = matches!(
+            (&*name, &old, &new),
+            ("MODIFY" | "REMOVE", None, _) | ("MODIFY" | "INSERT", _, None) | (_, None, None)
+        );
+        let change = match whole.keys {
+            Some(key) if !lacks_image => Ok(Change { key, old, new }),
+            None => Err(Damage { reason: "its key is not in DynamoDB JSON", key: None, old: None }),
+            key => {
+                let reason = "it lacks an image in DynamoDB JSON; the stream must be NEW_AND_OLD_IMAGES";
+                Err(Damage { reason, key, old: (old.is_some() || name == "INSERT").then_some(old) })
             }
-            _ => Ok(Change { key: whole.keys, old, new }),
         };
         let seconds = whole.approximate_creation_date_time.and_then(|time| time.as_f64()).filter(|time| *time >= 1.0);
         Self {

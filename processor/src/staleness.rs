@@ -1,14 +1,16 @@
 //! Marks indexes `stale`, and keeps the catalog's record of the base table from which losses show.
 
 use xgsi_shared::{
+    IndexId,
     api::{Allow, Fault, FaultKind, Table},
-    catalog::{Cause, INDEXES, Lineage, SOURCE, Source, Stale},
+    catalog::{Catalog, Cause, Generation, INDEXES, Lineage, SOURCE, Source, Stale},
     clock::Time,
+    definition::Features,
 };
 
 use crate::{
     Processor, Role,
-    heartbeat::stream_label,
+    heartbeat::{Heartbeat, PROCESSORS, stream_label},
     times::{CLOCK_MARGIN, HOUR, QUEUE_RETENTION, RETENTION, SIGN_SLACK},
 };
 
@@ -21,26 +23,68 @@ impl Processor {
     /// Marks every generation that could have needed what was lost. `newest` is the time of the
     /// newest lost change, where that is known: a generation's own scan covers those before it.
     pub(crate) async fn mark_stale(&self, cause: Cause, newest: Option<Time>) -> Result<(), Fault> {
+        self.mark_where(cause, |_, it| newest.is_none_or(|newest| newest + CLOCK_MARGIN >= it.published_at)).await
+    }
+
+    /// Marks the generations that `is_affected` picks, and saves any change that it makes to them.
+    pub(crate) async fn mark_where(
+        &self,
+        cause: Cause,
+        is_affected: impl Fn(&IndexId, &mut Generation) -> bool,
+    ) -> Result<(), Fault> {
         let (catalog, mark) = (self.catalog.refresh().await?, self.clock().random());
-        for name in catalog.names() {
+        for (name, known) in &catalog.indexes {
             let change = |lineage: Option<Lineage>| {
-                let mut lineage = lineage?;
-                for generation in lineage.generations.values_mut().filter(|generation| generation.is_live()) {
-                    if newest.is_none_or(|newest| newest + CLOCK_MARGIN >= generation.published_at) {
-                        generation.stale =
-                            Some(Stale { cause: generation.stale.map_or(cause, |first| first.cause), mark });
+                let (mut lineage, mut is_changed) = (lineage?, false);
+                for (number, generation) in lineage.generations.iter_mut().filter(|(_, it)| it.is_live()) {
+                    if is_affected(&IndexId { index: name.clone(), generation: *number }, generation) {
+                        let cause = generation.stale.map_or(cause, |first| first.cause);
+                        (generation.stale, is_changed) = (Some(Stale { cause, mark }), true);
                     }
                 }
-                Some(lineage)
+                is_changed.then_some(lineage)
             };
-            self.control.update(INDEXES, name, change).await?;
+            if change(Some(known.clone())).is_some() {
+                self.control.update(INDEXES, name, change).await?;
+                tracing::error!(index = name, %cause, "changes may have been lost");
+            }
         }
-        tracing::error!(%cause, "changes may have been lost");
         self.catalog.refresh().await.map(drop)
     }
 
+    /// Marks the generations that this process would have to keep up, and cannot read.
+    pub(crate) async fn mark_unreadable(&self, catalog: &Catalog) -> Result<(), Fault> {
+        if catalog.unreadable.iter().filter_map(|id| catalog.generation(id)).all(|it| it.stale.is_some()) {
+            return Ok(());
+        }
+        self.mark_where(Cause::ProcessorTooOld, |id, _| catalog.unreadable.contains(id)).await
+    }
+
+    /// Marks the generations that a processor with these features, which ran at this time, passed over.
+    async fn mark_passed_over(&self, features: &Features, at: Time) -> Result<bool, Fault> {
+        let catalog = self.catalog.get().await?;
+        let was_passed_over = |id: &IndexId| {
+            let live = catalog.live.get(id);
+            live.is_some_and(|it| it.generation.published_at <= at && features.lacking(&it.index.definition).is_some())
+        };
+        if !catalog.live.keys().any(was_passed_over) {
+            return Ok(false);
+        }
+        self.mark_where(Cause::ProcessorTooOld, |id, _| was_passed_over(id)).await.map(|()| true)
+    }
+
+    /// An older processor that ran for only a moment leaves its heartbeat, and no other trace.
+    async fn check_releases(&self, catalog: &Catalog) -> Result<(), Fault> {
+        for row in self.control.list::<Heartbeat>(PROCESSORS).await? {
+            if self.mark_passed_over(&row.body.features, row.body.at).await? {
+                self.control.delete_unchanged(PROCESSORS, &row.name, &row.revision).await?;
+            }
+        }
+        self.mark_unreadable(catalog).await
+    }
+
     /// Marks first and records second, so that a crash between the two only marks twice.
-    async fn lose(&self, cause: Cause, record: impl Fn(&mut Source)) -> Result<(), Fault> {
+    pub(crate) async fn lose(&self, cause: Cause, record: impl Fn(&mut Source)) -> Result<(), Fault> {
         self.mark_stale(cause, None).await?;
         self.change_source(record).await?;
         self.catalog.refresh().await.map(drop)
@@ -72,11 +116,13 @@ impl Processor {
     /// Renews the catalog's signs of life, and records this process's queue.
     pub(crate) async fn touch_source(&self, source: &Source) -> Result<(), Fault> {
         self.check_silence(source).await?;
+        self.mark_passed_over(&source.features, Time(u64::MAX)).await?;
         let (now, read_at, queue_at) = {
             let pulse = self.pulse.lock();
             (self.now(), pulse.read_at, pulse.queue_at)
         };
         self.change_source(|source| {
+            source.features = Features::known();
             source.alive_at = source.alive_at.max(now);
             source.read_at = source.read_at.max(read_at);
             source.queue_at = source.queue_at.max(queue_at);
@@ -89,7 +135,7 @@ impl Processor {
         .await
     }
 
-    /// Compares the base table with what the catalog remembers of it. Gives the table, if it exists.
+    /// Compares every table with what the catalog remembers of it. Gives the base table, if it exists.
     pub async fn check_source(&self) -> Result<Option<Table>, Fault> {
         let catalog = self.catalog.refresh().await?;
         let table = self.control.api.describe(&self.control.base).await.allow(FaultKind::Missing)?;
@@ -104,6 +150,10 @@ impl Processor {
                 source.key_schema = table.as_ref().map_or(source.key_schema.clone(), Table::key);
             };
             self.lose(cause, record).await?;
+        }
+        self.check_own_tables(&catalog, source).await?;
+        if self.role != Role::Operator {
+            self.check_releases(&catalog).await?;
         }
         self.check_silence(source).await.map(|()| table)
     }

@@ -48,6 +48,11 @@ pub trait Clock: Send + Sync {
         Deadline { wall: self.now() + span, monotonic: Instant::now() + span }
     }
 
+    /// Whether the deadline has come, on either clock.
+    fn has_passed(&self, deadline: Deadline) -> bool {
+        self.left(deadline).is_zero()
+    }
+
     /// The time left before the deadline.
     fn left(&self, deadline: Deadline) -> Duration {
         deadline.since(self.after(Duration::ZERO))

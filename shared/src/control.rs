@@ -176,6 +176,18 @@ impl Control {
         self.api.run("DeleteItem", &json!({"TableName": self.table, "Key": key(partition, name)})).await
     }
 
+    /// Removes a row, unless it has been written since it was at `revision`.
+    pub async fn delete_unchanged(&self, partition: &str, name: &str, revision: &str) -> Result<(), Fault> {
+        let request = json!({
+            "TableName": self.table,
+            "Key": key(partition, name),
+            "ConditionExpression": "#revision = :read",
+            "ExpressionAttributeNames": {"#revision": "revision"},
+            "ExpressionAttributeValues": {":read": {"S": revision}},
+        });
+        self.api.run("DeleteItem", &request).await.allow(FaultKind::Conflict).map(drop)
+    }
+
     /// Removes every row of a partition.
     pub async fn empty(&self, partition: &str) -> Result<(), Fault> {
         let mut request = self.query(partition, None);

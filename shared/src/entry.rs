@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use crate::{
     Item, ItemId, KeySchema, Value,
-    definition::{Definition, KeyValues, NoKey, Projection, Rule, Template},
+    definition::{Definition, KeyValues, NoKey, Rule, Template},
     json::Text,
     key::{self, PK, SK},
     limits::ITEM_BYTES,
@@ -173,14 +173,16 @@ impl Index {
     }
 
     fn projects(&self, name: &str, rules: u128) -> bool {
-        let projected = match &self.definition.projection {
-            Projection::All => return true,
-            Projection::Include(names) => names.contains(name),
-            Projection::KeysOnly => false,
-        };
-        projected
+        self.definition.projection.holds(name)
             || self.is_base_key(name)
             || self.named.iter().enumerate().any(|(at, named)| rules >> at & 1 == 1 && named.contains(name))
+    }
+
+    /// Whether every entry under this partition key holds the attribute if its item does.
+    pub fn always_projects(&self, name: &str, partition: &[Value]) -> bool {
+        let could_give = |rule: &Rule| rule.partition.iter().zip(partition).all(|(part, value)| part.could_give(value));
+        let mut candidates = self.definition.rules.iter().enumerate().filter(|(_, rule)| could_give(rule));
+        self.projects(name, u128::MAX) && candidates.all(|(at, _)| self.projects(name, 1 << at))
     }
 
     fn is_base_key(&self, name: &str) -> bool {

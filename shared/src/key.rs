@@ -36,6 +36,11 @@ pub fn hash(text: &str) -> String {
     BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(text))
 }
 
+/// The first eight bytes of SHA-256, big-endian.
+pub fn digest(text: &str) -> u64 {
+    u64::from_be_bytes(*Sha256::digest(text).first_chunk().expect("32 bytes"))
+}
+
 /// Appends one part, without its terminator. Gives `None` for a value that no key can be.
 pub(crate) fn push_part(out: &mut String, part: &Value) -> Option<()> {
     match part {
@@ -123,8 +128,7 @@ pub struct ItemId(String);
 
 impl ItemId {
     pub(crate) fn shard(&self, shards: u32) -> u32 {
-        let digest = Sha256::digest(&self.0);
-        u32::from_be_bytes([digest[0], digest[1], digest[2], digest[3]]) % shards
+        (digest(&self.0) >> 32) as u32 % shards
     }
 
     /// Whether this item could have made an entry with that `xgsi_sk`.

@@ -1,5 +1,7 @@
 //! The names of the tables that xgsi makes.
 
+use crate::IndexId;
+
 /// The name of a base table's control table.
 pub fn control_table(table: &str) -> String {
     format!("{table}.xgsi")
@@ -8,4 +10,11 @@ pub fn control_table(table: &str) -> String {
 /// The name of a generation's derived table.
 pub fn derived_table(table: &str, index: &str, generation: u32) -> String {
     format!("{table}.xgsi.{index}.{generation}")
+}
+
+/// The generation of `table` whose derived table would have this name.
+pub fn generation_named(table: &str, name: &str) -> Option<IndexId> {
+    let (index, number) = name.strip_prefix(&control_table(table))?.strip_prefix('.')?.split_once('.')?;
+    let id = IndexId { index: index.to_owned(), generation: number.parse().ok()? };
+    (derived_table(table, index, id.generation) == name).then_some(id)
 }

@@ -92,6 +92,7 @@ impl Shape {
                 let tags = item.get("tags").and_then(Value::members).unwrap_or_default();
                 tags.iter().filter_map(Value::as_str).map(|tag| row(tag, None, &[])).collect()
             }
+            (Self::Overloaded | Self::ByStatusAndDay, _) if text("day").is_empty() => Vec::new(),
             (Self::Overloaded, _) if text("SK") == "PROFILE" => {
                 vec![row(&format!("DAY#{}", text("day").to_lowercase()), Some(text("PK")), &["day", "note"])]
             }

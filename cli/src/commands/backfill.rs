@@ -30,12 +30,20 @@ pub async fn rescan(global: &Global, index: &str, scan: &Scan) -> Result<()> {
     })?)
 }
 
-pub async fn into_gsi(global: &Global, index: &str, gsi: &str, yes: bool, scan: &Scan) -> Result<()> {
+pub async fn into_gsi(
+    global: &Global,
+    index: &str,
+    gsi: &str,
+    is_only_writer: bool,
+    yes: bool,
+    scan: &Scan,
+) -> Result<()> {
     let (config, processor) = (global.definitions()?, global.operator().await?);
     let unknown = || {
         Usage(format!("the file defines no index {}; it has: {}", printable(index), config.indexes.keys().join(", ")))
     };
     let (definition, table) = (config.indexes.get(index).ok_or_else(unknown)?, processor.base_table().await?);
+    native::check_replication(&table, is_only_writer)?;
     let attributes = native::attributes(&table, definition, gsi)?;
     let blueprint = Blueprint { definition: definition.clone(), key_schema: table.key() };
     let work = Work::IntoGsi { blueprint, attributes: attributes.clone() };

@@ -44,8 +44,8 @@ pub async fn run(command: Command, global: Global) -> Result<ExitCode> {
         Command::Query(arguments) => query::run(global, &arguments).await?,
         Command::Inspect { key } => inspect::run(global, &key).await?,
         Command::Backfill { index, into_gsi: None, scan, .. } => backfill::rescan(global, &index, &scan).await?,
-        Command::Backfill { index, into_gsi: Some(gsi), yes, scan } => {
-            backfill::into_gsi(global, &index, &gsi, yes, &scan).await?
+        Command::Backfill { index, into_gsi: Some(gsi), only_writer, yes, scan } => {
+            backfill::into_gsi(global, &index, &gsi, only_writer, yes, &scan).await?
         }
         Command::Activate { index, generation } => generations::activate(global, index, generation).await?,
         Command::Drop { index, generation, yes } => generations::drop(global, &index, generation, yes).await?,

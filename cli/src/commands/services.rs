@@ -61,5 +61,6 @@ pub async fn serve(global: &Global, port: u16, allow_stale: bool) -> Result<()> 
     let endpoint = Endpoint { reader: global.reader().await?, table: global.table_name()?, allow_stale };
     let (stop, listener) = (stop_signal()?, listen(port).await?);
     say(&format!("Listening on http://{}", listener.local_addr()?))?;
-    Ok(endpoint.serve(listener, stop).await?)
+    endpoint.serve(listener, stop).await;
+    Ok(())
 }

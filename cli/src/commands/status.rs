@@ -83,7 +83,7 @@ pub async fn settle(processor: &Processor, timeout: Duration) -> Result<Option<&
 }
 
 fn describe(status: &Status) -> String {
-    if status.generations.is_empty() {
+    if status.generations.is_empty() && status.trouble.is_empty() {
         return format!("{} has no xgsi indexes; define one in xgsi.toml, and run `xgsi apply`.", status.table);
     }
     let rows = status.generations.iter().map(|it| {

@@ -76,6 +76,18 @@ impl<'a> KeyNames<'a> {
         }
     }
 
+    /// Refuses an attribute that entries lack though their items may have it, since any test of it would be wrong.
+    pub fn check_projected(&self, attribute: &str, partition: &[Value]) -> Result<(), Refusal> {
+        let is_key = self.partition.iter().chain(&self.sort).any(|name| name == attribute);
+        match is_key || self.index.always_projects(attribute, partition) {
+            true => Ok(()),
+            false => Err(Refusal::invalid(format!(
+                "index {} does not project the attribute {attribute}; add it to the index's projection",
+                self.index.id.index
+            ))),
+        }
+    }
+
     /// Adds the key's parts to an item, under their names.
     pub fn label(&self, item: &mut Item, partition: &[Value], sort: Vec<Value>) {
         let values = partition.iter().cloned().chain(sort);

@@ -3,21 +3,33 @@
 mod keys;
 mod query;
 
-use std::{io, net::IpAddr, sync::Arc};
+use std::{net::IpAddr, sync::Arc, time::Duration};
 
 use axum::{
     Router,
-    body::Bytes,
+    body::{Body, to_bytes},
     extract::State,
     http::{HeaderMap, StatusCode, header, uri::Authority},
     response::{IntoResponse, Response},
-    serve::ListenerExt,
+    serve::Listener,
+};
+use hyper::server::conn::http1;
+use hyper_util::{
+    rt::{TokioIo, TokioTimer},
+    server::graceful::GracefulShutdown,
+    service::TowerToHyperService,
 };
 use serde_json::json;
-use tokio::net::TcpListener;
+use tokio::{net::TcpListener, time::timeout};
 use tokio_util::sync::CancellationToken;
 use xgsi_shared::{QueryError, Reader, api::FaultKind};
 
+/// The wait for a request's head, which is also how long an idle connection is kept. SDKs drop theirs sooner.
+const HEAD_TIME: Duration = Duration::from_secs(75);
+const BODY_TIME: Duration = Duration::from_secs(10);
+const BODY_BYTES: usize = 2 << 20;
+/// How long the requests in hand may take after a signal to stop.
+const EXIT_TIME: Duration = Duration::from_secs(2);
 const CONTENT_TYPE: [(header::HeaderName, &str); 1] = [(header::CONTENT_TYPE, "application/x-amz-json-1.0")];
 
 /// Serves one table's indexes with this process's credentials. It checks none of its callers'.
@@ -79,11 +91,15 @@ fn is_from_local_program(headers: &HeaderMap) -> bool {
         && !headers.contains_key("sec-fetch-site")
 }
 
-async fn handle(State(endpoint): State<Arc<Endpoint>>, headers: HeaderMap, body: Bytes) -> Result<Response, Refusal> {
+async fn handle(State(endpoint): State<Arc<Endpoint>>, headers: HeaderMap, body: Body) -> Result<Response, Refusal> {
     if !is_from_local_program(&headers) {
         let message = "xgsi serve answers only programs on this machine, and no browser; address it as 127.0.0.1";
         return Err(Refusal { status: StatusCode::FORBIDDEN, ..Refusal::new("AccessDeniedException", message) });
     }
+    let late =
+        |_| Refusal { status: StatusCode::REQUEST_TIMEOUT, ..Refusal::new("RequestTimeout", "the request stalled") };
+    let body = timeout(BODY_TIME, to_bytes(body, BODY_BYTES)).await.map_err(late)?;
+    let body = body.map_err(|_| Refusal::invalid("the request is cut short, or larger than 2 MiB"))?;
     match headers.get("x-amz-target").and_then(|target| target.to_str().ok()?.strip_prefix("DynamoDB_20120810.")) {
         Some("Query") => Ok((CONTENT_TYPE, endpoint.query(&body).await?).into_response()),
         other => {
@@ -95,9 +111,15 @@ async fn handle(State(endpoint): State<Arc<Endpoint>>, headers: HeaderMap, body:
 }
 
 impl Endpoint {
-    pub async fn serve(self, listener: TcpListener, stop: CancellationToken) -> io::Result<()> {
-        let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-        let router = Router::new().fallback(handle).with_state(Arc::new(self));
-        axum::serve(listener, router).with_graceful_shutdown(stop.cancelled_owned()).await
+    pub async fn serve(self, mut listener: TcpListener, stop: CancellationToken) {
+        let service = TowerToHyperService::new(Router::new().fallback(handle).with_state(Arc::new(self)));
+        let (mut http, connections) = (http1::Builder::new(), GracefulShutdown::new());
+        http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIME);
+        while let Some((socket, _)) = stop.run_until_cancelled(Listener::accept(&mut listener)).await {
+            socket.set_nodelay(true).ok();
+            tokio::spawn(connections.watch(http.serve_connection(TokioIo::new(socket), service.clone())));
+        }
+        drop(listener);
+        timeout(EXIT_TIME, connections.shutdown()).await.ok();
     }
 }

@@ -1,11 +1,11 @@
 //! One `Query` request, answered through the query client.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 use xgsi_shared::{
-    Item,
-    definition::{Bindings, Projection, SyntaxError},
+    Item, Value,
+    definition::{Bindings, Condition, Path, Projection, Selection, SyntaxError},
     to_json,
 };
 
@@ -19,8 +19,8 @@ struct Request {
     key_condition_expression: Option<String>,
     filter_expression: Option<String>,
     projection_expression: Option<String>,
-    expression_attribute_names: Option<BTreeMap<String, String>>,
-    expression_attribute_values: Option<Item>,
+    expression_attribute_names: Option<BTreeMap<String, Arc<str>>>,
+    expression_attribute_values: Option<BTreeMap<String, Arc<Value>>>,
     exclusive_start_key: Option<Item>,
     limit: Option<i64>,
     scan_index_forward: Option<bool>,
@@ -115,6 +115,10 @@ impl Endpoint {
 
         let mut page = self.reader.page(&query).await?;
         let (names, scanned_count) = (KeyNames::of(&page.index), page.items.len());
+        let filtered = filter.iter().flat_map(Condition::paths).map(Path::attribute);
+        for attribute in filtered.chain(selection.iter().flat_map(Selection::attributes)) {
+            names.check_projected(attribute, &query.partition)?;
+        }
         if names.is_computed {
             let sort_keys = page.sort_keys();
             page.items.iter_mut().zip(sort_keys).for_each(|(item, sort)| names.label(item, &query.partition, sort));

@@ -93,7 +93,10 @@ impl Follower<'_> {
         let records = page.parse();
         let has_child = self.state(shard, |state| state.has_child);
         if let Some(last) = records.last() {
-            processor.apply_records(&records, processor.clock().after(BATCH_TIME)).await?;
+            let mut left = &records[..];
+            while !left.is_empty() {
+                left = &left[processor.apply_records(left, processor.clock().after(BATCH_TIME)).await?..];
+            }
             let numbered = records.iter().rfind(|record| record.sequence.is_some());
             checkpoint.sequence = numbered.map(|record| record.number.to_string()).or(checkpoint.sequence.take());
             checkpoint.read_until = last.at;

@@ -1,6 +1,6 @@
 //! Writes the entries of one scanned page.
 
-use std::time::Duration;
+use std::{cell::Cell, time::Duration};
 
 use itertools::Itertools;
 use xgsi_shared::{
@@ -17,40 +17,55 @@ use super::{
 };
 use crate::{
     message::Note,
-    protocol::{Claim, Target, Task, write_units},
+    protocol::{Claim, Target, Task, slices, write_units},
 };
 
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
-/// The rows that the first items yield, and how many items that is: all, unless there are too many rows.
-pub fn targets<'a>(indexes: &[&'a Index], items: &'a [Item]) -> (Vec<Target<'a>>, usize) {
-    let mut targets = Vec::with_capacity(items.len());
-    for (taken, item) in items.iter().enumerate() {
-        if targets.len() >= PAGE_ROWS {
-            return (targets, taken);
+/// The rows that the first items yield: all of them, unless there are too many rows. It counts the items in `taken`.
+pub fn targets<'a>(indexes: &[&'a Index], items: &'a [Item], taken: &Cell<usize>) -> impl Iterator<Item = Target<'a>> {
+    let of_item = move |item: &'a Item| {
+        let id = indexes.first().and_then(|index| index.key_schema.id(item));
+        indexes.iter().flat_map(move |&index| {
+            let entries = id.as_ref().map(|id| index.entries(item, id)).unwrap_or_default();
+            entries.into_iter().map(move |entry| Target { index, item, write: Write::Put { entry } })
+        })
+    };
+    let (mut items, mut current, mut rows) = (items.iter(), None, 0);
+    std::iter::from_fn(move || {
+        loop {
+            if let Some(target) = current.as_mut().and_then(Iterator::next) {
+                rows += 1;
+                return Some(target);
+            }
+            current = Some(of_item(items.next().filter(|_| rows < PAGE_ROWS)?));
+            taken.update(|taken| taken + 1);
         }
-        let Some(id) = indexes.first().and_then(|index| index.key_schema.id(item)) else { continue };
-        for &index in indexes {
-            targets.extend(index.entries(item, &id).into_iter().map(|entry| Target {
-                index,
-                item,
-                write: Write::Put { entry },
-            }));
-        }
-    }
-    (targets, items.len())
+    })
 }
 
 impl Worker<'_> {
     pub(super) async fn backfill(&self, catalog: &Catalog, page: &mut Page, cutoff: Deadline) -> Result<(), Fault> {
-        let indexes = self.indexes(catalog);
-        let (targets, taken) = targets(&indexes, &page.rows);
-        page.tally.items = taken as u64;
-        let mut left = self.put(catalog, targets, page.window, &mut page.tally).await?;
-        page.cut(taken, |item| indexes[0].key_schema.key(item));
+        let (indexes, taken) = (self.indexes(catalog), Cell::new(0));
+        for slice in slices(targets(&indexes, &page.rows, &taken), |target| target.write.key()) {
+            self.put_until_done(catalog, slice, page.window, &mut page.tally, cutoff).await?;
+        }
+        page.tally.items = taken.get() as u64;
+        page.cut(taken.get(), |item| indexes[0].key_schema.key(item));
+        Ok(())
+    }
 
+    async fn put_until_done(
+        &self,
+        catalog: &Catalog,
+        targets: Vec<Target<'_>>,
+        window: Deadline,
+        tally: &mut Tally,
+        cutoff: Deadline,
+    ) -> Result<(), Fault> {
+        let mut left = self.put(catalog, targets, window, tally).await?;
         // What missed its window may be out of date, so it is read again under a new one.
         while !left.is_empty() {
             let pause =
@@ -69,7 +84,7 @@ impl Worker<'_> {
             // An entry that is gone by now was the stream's to remove, with a note.
             let puts =
                 targets.into_iter().flatten().filter(|target| matches!(target.write, Write::Put { .. })).collect();
-            left = [unread, self.put(catalog, puts, window, &mut page.tally).await?].concat();
+            left = [unread, self.put(catalog, puts, window, tally).await?].concat();
         }
         Ok(())
     }

@@ -30,6 +30,7 @@ impl Processor {
     /// Safe to repeat, and to run twice at once.
     pub(super) async fn conclude(&self, job: &Job, progress: &Progress) -> Result<Conclusion, Fault> {
         let catalog = self.catalog.refresh().await?;
+        job.check_readable(&catalog)?;
         match job.work {
             Work::Build { activate } => {
                 // Until then a write from the scan, or from before it, could still land.
@@ -93,7 +94,9 @@ impl Processor {
         }
         let covers_all = catalog.live.keys().all(|id| job.indexes.contains(id));
         if covers_all && progress.tally.findings.values().all(|findings| findings.left() == 0) {
-            self.control.empty(crate::protocol::UNREADABLE_RECORDS).await?;
+            for (name, revision) in &job.began_unreadable {
+                self.control.delete_unchanged(crate::protocol::UNREADABLE_RECORDS, name, revision).await?;
+            }
         }
         Ok(())
     }
@@ -104,9 +107,11 @@ fn make_ready(mut lineage: Lineage, number: u32, activate: bool) -> Option<Linea
     let generation =
         lineage.generations.get_mut(&number).filter(|it| it.phase == Phase::Building && it.stale.is_none())?;
     generation.phase = Phase::Ready;
-    if activate {
-        // Of two builds that overlap, the newer definition wins, whichever ends last.
-        lineage.active = lineage.active.max(Some(number));
+    // Of two builds that overlap and are both wanted, the newer definition wins, whichever ends last.
+    let is_wanted = activate && !generation.is_abandoned;
+    let gives_way = |active: u32| active < number || lineage.generations[&active].is_abandoned;
+    if is_wanted && lineage.active.is_none_or(gives_way) {
+        lineage.active = Some(number);
     }
     Some(lineage)
 }

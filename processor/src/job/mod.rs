@@ -16,11 +16,16 @@ use xgsi_shared::{
     IndexId,
     api::{Fault, Table},
     clock::Time,
+    control::Stored,
 };
 
 pub use self::model::{Findings, Job, Progress, Rate, Rates, Segment, Tally, Work};
 pub(crate) use self::worker::out_of_time;
-use crate::{Error, Processor, refuse};
+use crate::{
+    Error, Processor,
+    protocol::{UNREADABLE_RECORDS, Unreadable},
+    refuse,
+};
 
 /// The control table's partition with one row for each job.
 const JOBS: &str = "job";
@@ -28,6 +33,8 @@ const JOBS: &str = "job";
 const MIN_WIDTH: u64 = 16;
 const MAX_WIDTH: u64 = 256;
 const SEGMENT_BYTES: u64 = 2 << 30;
+/// The most unreadable records that one repair takes off the list, which keeps its row small.
+const CLEARED_EXAMPLES: usize = 1000;
 
 /// How to run a job. A rate that is not given gets a default that leaves the table room.
 #[derive(Clone, Copy, Debug, Default)]
@@ -43,9 +50,9 @@ impl Options {
     /// A quarter of a table's capacity where that is set, and otherwise a small part of what a new
     /// on-demand table serves. Derived tables start at 4,000 writes a second, and get half.
     pub fn rates(&self, table: &Table, work: &Work, derived_writes: Option<f64>) -> Rates {
-        let [reads, writes] = table.capacity();
+        let [reads, _] = table.capacity();
         let writes = match work {
-            Work::IntoGsi { .. } => writes.map_or(500.0, |units| units / 4.0),
+            Work::IntoGsi { attributes, .. } => table.write_capacity_for(attributes).map_or(500.0, |units| units / 4.0),
             _ => derived_writes.unwrap_or(4000.0) / 2.0,
         };
         Rates {
@@ -58,7 +65,8 @@ impl Options {
 impl Processor {
     /// Every job in the control table, finished ones included.
     pub async fn jobs(&self) -> Result<Vec<Job>, Fault> {
-        Ok(self.control.list(JOBS).await?.into_iter().map(|row| row.body).collect())
+        // One that a newer release opened is that release's business.
+        Ok(self.control.rows(JOBS).await?.iter().filter_map(|row| Some(Stored::parse(row).ok()?.body)).collect())
     }
 
     /// Starts a job, or takes up the unfinished one that does the same. Nothing runs yet: pass it
@@ -78,10 +86,17 @@ impl Processor {
         }
         let live = || indexes.iter().filter_map(|id| catalog.live.get(id));
         let derived_writes = match live().next() {
-            Some(live) => self.control.api.describe(&live.index.table).await?.capacity()[1],
+            Some(live) => {
+                let derived = self.control.api.describe(&live.index.table).await?;
+                derived.capacity()[1].or(derived.warm_capacity()[1])
+            }
             None => None,
         };
         let width = (table.table_size_bytes / SEGMENT_BYTES).clamp(MIN_WIDTH, MAX_WIDTH) as u32;
+        let unreadable = match work.is_repair() {
+            true => self.control.list::<Unreadable>(UNREADABLE_RECORDS).await?,
+            false => Vec::new(),
+        };
         let new = Job {
             name: Job::name_for(&work, &indexes),
             run: self.clock().random(),
@@ -89,9 +104,20 @@ impl Processor {
             rates: options.rates(table, &work, derived_writes),
             on_lambda: options.on_lambda,
             opened_at: self.now(),
-            // By then every cached catalog that lacks these generations has expired.
-            start_at: if let Work::Build { .. } = work { self.now() + catalog.window() } else { Time(0) },
+            // By then every cached catalog by which these generations are not kept up has expired.
+            start_at: if matches!(work, Work::Build { .. })
+                || work.is_repair() && live().any(|it| it.generation.stale.is_some())
+            {
+                self.now() + catalog.window()
+            } else {
+                Time(0)
+            },
             began_stale: indexes.iter().map(|id| catalog.live.get(id)?.generation.stale).collect(),
+            began_unreadable: unreadable
+                .into_iter()
+                .take(CLEARED_EXAMPLES)
+                .map(|row| (row.name, row.revision))
+                .collect(),
             expected_items: table.item_count,
             paused: None,
             result: None,
@@ -103,7 +129,13 @@ impl Processor {
         }
         let take_up = |old: Option<Job>| {
             Some(match old.filter(|old| old.result.is_none() && old.began_stale == new.began_stale) {
-                Some(old) => Job { run: old.run, width: old.width, start_at: old.start_at, ..new.clone() },
+                Some(old) => Job {
+                    run: old.run,
+                    width: old.width,
+                    start_at: old.start_at,
+                    began_unreadable: old.began_unreadable,
+                    ..new.clone()
+                },
                 None => new.clone(),
             })
         };

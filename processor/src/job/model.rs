@@ -5,7 +5,8 @@ use std::{collections::BTreeMap, fmt, str::FromStr};
 use serde::{Deserialize, Serialize};
 use xgsi_shared::{
     IndexId, Item,
-    catalog::{Blueprint, Stale},
+    api::{Fault, FaultKind},
+    catalog::{Blueprint, Catalog, Stale},
     clock::Time,
     control::Body,
     key::hash,
@@ -99,6 +100,9 @@ pub struct Job {
     pub start_at: Time,
     /// Each index's staleness when the job began.
     pub began_stale: Vec<Option<Stale>>,
+    /// The name and revision of each unreadable record that was listed by then.
+    #[serde(default)]
+    pub began_unreadable: Vec<(String, String)>,
     /// DynamoDB's rough count of the table's items.
     pub expected_items: u64,
     /// Why it is paused, if it is.
@@ -111,6 +115,14 @@ impl Job {
     pub(super) fn name_for(work: &Work, indexes: &[IndexId]) -> String {
         let distinct = if let Work::Build { .. } = work { &Work::Rescan } else { work };
         format!("{}-{}", work.name(), &hash(&to_json(&(distinct, indexes)))[..12])
+    }
+
+    /// Fails if a newer release defined one of its generations, which must not pass for scanned.
+    pub(super) fn check_readable(&self, catalog: &Catalog) -> Result<(), Fault> {
+        match self.indexes.iter().find(|id| catalog.unreadable.contains(id)) {
+            Some(id) => Err(Fault::new(FaultKind::Unreadable, "A job", format!("this release cannot read {id}"))),
+            None => Ok(()),
+        }
     }
 
     /// Verify also reads each index's derived table, and its violations.

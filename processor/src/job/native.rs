@@ -93,6 +93,18 @@ pub fn attributes(table: &Table, definition: &Definition, gsi: &str) -> Result<V
     Ok(attributes)
 }
 
+/// Refuses a table on which an update could undo another Region's write, unless the user says that there is none.
+pub fn check_replication(table: &Table, is_only_writer: bool) -> Result<(), Error> {
+    if table.is_eventually_replicated() && !is_only_writer {
+        return refuse(format!(
+            "{} is an eventually consistent global table, so an update here could overwrite a newer write from \
+             another Region; if this Region is the only one that writes to it, say so with --only-writer",
+            table.table_name
+        ));
+    }
+    Ok(())
+}
+
 /// What the item needs for the GSI whose key attributes are `attributes`.
 pub fn need(definition: &Definition, attributes: &[String], item: &Item) -> Need {
     let mut keys = Vec::new();

@@ -3,7 +3,7 @@
 //! On a live table a row is often wrong for a moment. It counts as drift only if neither it nor its
 //! item moves for longer than the protocol takes to mend it.
 
-use std::time::Duration;
+use std::{cell::Cell, time::Duration};
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -25,7 +25,7 @@ use crate::{
     Drift,
     message::Note,
     pacer::Pacer,
-    protocol::{Claim, Target, Verdict},
+    protocol::{Claim, Target, Verdict, slices},
 };
 
 /// The suspects that one process holds, over all segments.
@@ -41,6 +41,9 @@ pub struct Suspect {
     note: Note<'static>,
     drift: Drift,
     fingerprint: u64,
+    /// The first release stored fingerprints that no other can reproduce.
+    #[serde(default)]
+    is_comparable: bool,
     since: Time,
     /// Whether it has been counted, and noted for repair at `since`.
     mending: bool,
@@ -49,7 +52,7 @@ pub struct Suspect {
 impl Suspect {
     fn new(target: &Target, verdict: Verdict, since: Time) -> Option<Self> {
         let Verdict::Wrong(drift, fingerprint) = verdict else { return None };
-        Some(Self { note: target.note().into_owned(), drift, fingerprint, since, mending: false })
+        Some(Self { note: target.note().into_owned(), drift, fingerprint, is_comparable: true, since, mending: false })
     }
 
     fn size(&self) -> usize {
@@ -85,13 +88,9 @@ impl Worker<'_> {
             self.backward(number).and_then(|(id, part)| Some((&*catalog.live.get(id)?.index, part.is_none())));
         let (mut found, mut taken) = match backward {
             Some((index, violations)) => (self.find_dangling(index, violations, page, cutoff).await?, page.rows.len()),
-            None => self.find_missing(&indexes, page, cutoff).await?,
+            None => self.find_missing(&indexes, page, segment, cutoff).await?,
         };
-        if let Some(last) = segment.watched_up_to.take() {
-            found.retain(|(_, Suspect { note, .. })| {
-                note.item != last.item || (&note.index, &note.entry) > (&last.index, &last.entry)
-            });
-        }
+        segment.watched_up_to = None;
         let mut room = self.room(segment);
         let fitting = found
             .iter()
@@ -119,7 +118,7 @@ impl Worker<'_> {
         } else {
             page.cut(taken, |item| indexes[0].key_schema.key(item));
             page.tally.items = taken as u64;
-            for target in targets(&indexes, &page.rows).0 {
+            for target in targets(&indexes, &page.rows, &Cell::default()) {
                 let findings = page.tally.findings.entry(target.index.id.to_string()).or_default();
                 *(if target.write.key().violation { &mut findings.violations } else { &mut page.tally.entries }) += 1;
             }
@@ -132,16 +131,27 @@ impl Worker<'_> {
         &self,
         indexes: &[&Index],
         page: &mut Page,
+        segment: &Segment,
         cutoff: Deadline,
     ) -> Result<(Found, usize), Fault> {
-        let (targets, taken) = targets(indexes, &page.rows);
-        let verdicts = self.judge_all(&targets, &mut page.tally, cutoff).await?;
-        let (now, mut at) = (self.processor.now(), 0);
-        let found = targets.iter().zip(verdicts).filter_map(|(target, verdict)| {
-            at += page.rows[at..].iter().position(|item| std::ptr::eq(item, target.item))?;
-            Some((at, Suspect::new(target, verdict, now)?))
-        });
-        Ok((found.collect(), taken))
+        let is_new = |target: &Target| {
+            segment.watched_up_to.as_ref().is_none_or(|last| {
+                target.note().item != last.item || (&target.index.id, target.write.key()) > (&last.index, &last.entry)
+            })
+        };
+        let (taken, mut found, mut at) = (Cell::new(0), Found::new(), 0);
+        for slice in slices(targets(indexes, &page.rows, &taken).filter(is_new), |target| target.write.key()) {
+            let verdicts = self.judge_all(&slice, &mut page.tally, cutoff).await?;
+            found.extend(slice.iter().zip(verdicts).filter_map(|(target, verdict)| {
+                at += page.rows[at..].iter().position(|item| std::ptr::eq(item, target.item))?;
+                Some((at, Suspect::new(target, verdict, self.processor.now())?))
+            }));
+            // The page will be cut before the rest.
+            if found.iter().skip(1).map(|(_, suspect)| suspect.size()).sum::<usize>() > self.room(segment) {
+                break;
+            }
+        }
+        Ok((found, taken.get()))
     }
 
     /// Looks up the items of a page of rows. A row that its item yields is the other direction's to judge.
@@ -224,6 +234,11 @@ impl Worker<'_> {
                 (verdict != Verdict::Wrong(suspect.drift, suspect.fingerprint), began.since(suspect.since));
             let is_violation = suspect.note.entry.violation;
             match suspect.mending {
+                _ if !suspect.is_comparable
+                    && let Verdict::Wrong(drift, fingerprint) = verdict =>
+                {
+                    kept.push(Suspect { drift, fingerprint, is_comparable: true, since: began, ..suspect.clone() });
+                }
                 true if has_moved => findings.repaired += u64::from(!is_violation),
                 true if waited > horizon.max(REPAIR_TIME) => findings.misreported_violations += u64::from(is_violation),
                 false if has_moved => {}

@@ -74,6 +74,7 @@ impl<'a> Worker<'a> {
         }
         let knows_all = |catalog: &Catalog| self.job.indexes.iter().all(|id| catalog.has_heard_of(id));
         let catalog = processor.catalog.get_unless(|catalog| !knows_all(catalog)).await?;
+        self.job.check_readable(&catalog)?;
         if !segment.suspects.is_empty() && processor.now() >= segment.next_look {
             self.look_again(&catalog, segment, cutoff).await?;
         } else if segment.scanned || self.is_full(segment) {

@@ -5,8 +5,11 @@ use itertools::Itertools;
 use xgsi_shared::{
     Config, Index, IndexId,
     api::{Allow, FaultKind, Table},
-    catalog::{Blueprint, DEFINITIONS, Generation, INDEXES, Lineage, Phase, SETTINGS, SOURCE, Settings, Source, State},
-    definition::DEFAULT_SETTLE,
+    catalog::{
+        Blueprint, Catalog, DEFINITIONS, Generation, INDEXES, Lineage, Phase, SETTINGS, SOURCE, Settings, Source, State,
+    },
+    definition::{DEFAULT_SETTLE, Features},
+    entry::RESERVED,
     names::derived_table,
 };
 
@@ -17,6 +20,7 @@ use super::{
 };
 use crate::{
     Error, Processor,
+    heartbeat::Heartbeat,
     job::{Job, Options, Work},
     refuse,
     times::SCHEDULE,
@@ -68,6 +72,11 @@ impl Processor {
 
     async fn streamed_table(&self) -> Result<Table, Error> {
         let table = self.base_table().await?;
+        if let Some(name) = table.key().names().find(|name| RESERVED.contains(name)) {
+            return refuse(format!(
+                "the table's key attribute {name} has a name that xgsi uses in its entries, so this table cannot be indexed"
+            ));
+        }
         let update = format!("aws dynamodb update-table --table-name {} --stream-specification", table.table_name);
         let enable = format!("{update} StreamEnabled=true,StreamViewType=NEW_AND_OLD_IMAGES");
         match (table.usable_stream(), table.stream_view()) {
@@ -111,9 +120,13 @@ impl Processor {
     pub async fn apply(&self, config: &Config, activate: bool, options: Options) -> Result<Vec<Job>, Error> {
         let table = self.streamed_table().await?;
         let settings = self.ensure_catalog(config, &table).await?;
+        self.await_features(config).await?;
         let catalog = self.catalog.refresh().await?;
         let publish = async |step: Step| {
             let id = |generation| IndexId { index: step.index.clone(), generation };
+            if let Some(generation) = step.generation() {
+                self.want(&catalog, &id(generation)).await?;
+            }
             match step.action {
                 Action::Create | Action::Change { .. } => {
                     self.publish(config, &step.index, &table, &settings).await.map(Some)
@@ -147,6 +160,41 @@ impl Processor {
         Ok(jobs)
     }
 
+    /// Keeps the build of any other generation of the index from activating it.
+    async fn want(&self, catalog: &Catalog, id: &IndexId) -> Result<(), Error> {
+        let change = |lineage: Option<Lineage>| {
+            let mut lineage = lineage?;
+            lineage.want(id.generation).then_some(lineage)
+        };
+        if change(catalog.indexes.get(&id.index).cloned()).is_some() {
+            self.control.update(INDEXES, &id.index, change).await?;
+        }
+        Ok(())
+    }
+
+    /// Refuses a file that the processors cannot read. One that has just been deployed is given time to say that it can.
+    async fn await_features(&self, config: &Config) -> Result<(), Error> {
+        let lacking = |features: &Features| {
+            config.indexes.iter().find_map(|(name, definition)| Some((name, features.lacking(definition)?)))
+        };
+        let (began, deadline) = (self.now(), self.clock().after(SCHEDULE * 5 / 4));
+        loop {
+            let (catalog, heartbeats) = (self.catalog.refresh().await?, self.heartbeats().await?);
+            let is_old = |it: &&Heartbeat| it.is_recent(&catalog, self.now()) && lacking(&it.features).is_some();
+            let old = heartbeats.iter().filter(is_old).max_by_key(|heartbeat| heartbeat.at);
+            let features = old.map(|it| &it.features).or(catalog.source.as_ref().map(|source| &source.features));
+            let Some((name, feature)) = features.and_then(lacking) else { return Ok(()) };
+            if old.is_some_and(|it| it.at > began) || self.clock().has_passed(deadline) {
+                return refuse(format!(
+                    "index {name} uses `{feature}`, and the processor has not shown that it can read that; \
+                     deploy the function or start `xgsi run` from this release, then run `xgsi apply` again"
+                ));
+            }
+            self.ping(&catalog).await?;
+            tokio::time::sleep(std::time::Duration::from_millis(500)).await;
+        }
+    }
+
     /// A Lambda records its queue at its first invocation after the first `apply`, which the schedule brings within a minute.
     async fn await_lambda(&self) -> Result<(), Error> {
         let deadline = self.clock().after(SCHEDULE * 5 / 4);
@@ -177,7 +225,10 @@ impl Processor {
     }
 
     async fn ensure_catalog(&self, config: &Config, table: &Table) -> Result<Settings, Error> {
-        self.ensure_control_table(table, &config.tables).await?;
+        // A restored control table has no tags, and shows whose it is by what it holds.
+        if self.catalog.refresh().await?.settings.is_none() {
+            self.ensure_control_table(table, &config.tables).await?;
+        }
         let (catalog_id, now) = (format!("{:016x}", self.clock().random()), self.now());
         let settings = Settings { catalog_id, settle_seconds: config.settle.unwrap_or(DEFAULT_SETTLE).as_secs() };
         let stored = self.control.update(DEFINITIONS, SETTINGS, |old| old.is_none().then(|| settings.clone())).await?;
@@ -190,6 +241,8 @@ impl Processor {
             read_at: now,
             unread_at: None,
             queue_at: now,
+            control_id: None,
+            features: Features::default(),
         };
         self.control.update(INDEXES, SOURCE, |old| old.is_none().then(|| source.clone())).await?;
         self.check_source().await?;
@@ -208,11 +261,14 @@ impl Processor {
             let highest = catalog.indexes.get(name).and_then(|lineage| lineage.generations.keys().max().copied());
             let mut id = IndexId { index: name.to_owned(), generation: highest.unwrap_or(0) + 1 };
             let reserve = |old: Option<Blueprint>| old.is_none().then(|| blueprint.clone());
-            while self.control.update(DEFINITIONS, &id.to_string(), reserve).await?.as_ref() != Some(&blueprint) {
+            while self.is_leftover(&id, settings).await?
+                || self.control.update(DEFINITIONS, &id.to_string(), reserve).await?.as_ref() != Some(&blueprint)
+            {
                 id.generation += 1;
             }
             let derived = derived_table(&self.control.base, name, id.generation);
-            self.ensure_table(&derived, table, &config.tables, &self.proof(Some(&settings.catalog_id))).await?;
+            let made =
+                self.ensure_table(&derived, table, &config.tables, &self.proof(Some(&settings.catalog_id))).await?;
             let add = |lineage: Option<Lineage>| {
                 let mut lineage = lineage.unwrap_or_default();
                 let generation = Generation {
@@ -220,8 +276,12 @@ impl Processor {
                     phase: Phase::Building,
                     published_at: self.now(),
                     stale: None,
+                    table_id: Some(made.table_id.clone()),
+                    is_abandoned: false,
                 };
                 lineage.generations.entry(id.generation).or_insert(generation);
+                let newest = *lineage.generations.keys().max()?;
+                lineage.want(newest);
                 Some(lineage)
             };
             self.control.update(INDEXES, name, add).await?;

@@ -1,10 +1,12 @@
 //! Switching between generations, and dropping them.
 
+use itertools::Itertools;
 use serde_json::json;
 use xgsi_shared::{
     IndexId, QueryError,
     api::{Allow, FaultKind},
     catalog::{Catalog, DEFINITIONS, INDEXES, Lineage, Phase, State},
+    names::derived_table,
 };
 
 use crate::{Error, Processor, refuse};
@@ -22,7 +24,7 @@ impl Processor {
         let catalog = self.catalog.refresh().await?;
         name.map(|name| self.lineage(&catalog, name)).transpose()?;
         let ready =
-            catalog.maintained().filter(|live| live.generation.phase == Phase::Ready).map(|live| live.index.id.clone());
+            catalog.maintained().filter(|live| live.generation.is_repairable()).map(|live| live.index.id.clone());
         match Vec::from_iter(ready.filter(|id| name.is_none_or(|name| id.index == name))) {
             ready if ready.is_empty() => {
                 refuse("there is no finished index to work on; see `xgsi status`, and run `xgsi apply`")
@@ -54,9 +56,15 @@ impl Processor {
     /// The generations that a drop would remove: one, or all of the index's.
     pub async fn droppable(&self, name: &str, generation: Option<u32>) -> Result<Vec<IndexId>, Error> {
         let catalog = self.catalog.refresh().await?;
-        let lineage = self.lineage(&catalog, name)?;
+        let leftovers = self.leftovers(&catalog).await?.into_iter().filter(|it| it.id.index == name);
+        let leftovers = leftovers.map(|leftover| leftover.id.generation).collect_vec();
+        let lineage = match self.lineage(&catalog, name) {
+            Err(_) if !leftovers.is_empty() => &Lineage::default(),
+            found => found?,
+        };
         let present =
             lineage.generations.iter().filter(|(_, it)| it.phase != Phase::Dropped).map(|(number, _)| *number);
+        let present = present.chain(leftovers).sorted().dedup();
         let chosen = Vec::from_iter(present.filter(|number| generation.is_none_or(|wanted| wanted == *number)));
         match generation {
             Some(number) if chosen.is_empty() => {
@@ -72,24 +80,29 @@ impl Processor {
     /// Stops keeping a generation up, and deletes its table. A drop that is cut short can be run again.
     pub async fn drop_generation(&self, id: &IndexId) -> Result<(), Error> {
         let (catalog, api) = (self.catalog.refresh().await?, &self.control.api);
-        let Some(generation) = self.lineage(&catalog, &id.index)?.generations.get(&id.generation) else {
-            return Ok(());
-        };
-        let table =
-            api.describe(&generation.table).await.allow(FaultKind::Missing)?.filter(|it| it.table_status != "DELETING");
+        let name = derived_table(&self.control.base, &id.index, id.generation);
+        let table = api.describe(&name).await.allow(FaultKind::Missing)?.filter(|it| it.table_status != "DELETING");
         if let Some(table) = &table {
-            let catalog_id = catalog.settings.as_ref().map_or("", |settings| &settings.catalog_id);
-            self.prove_own(table, &self.proof(Some(catalog_id))).await?;
+            if self.made_for(table).await?.is_none() {
+                return refuse(format!(
+                    "the tags of table {name} do not show that xgsi made it, as after a restore, so xgsi will not touch it; \
+                     delete it yourself, and run this again"
+                ));
+            }
             if table.deletion_protection_enabled {
-                let name = &table.table_name;
                 return refuse(format!(
                     "table {name} has deletion protection; turn it off first:\n  aws dynamodb update-table --table-name {name} --no-deletion-protection-enabled"
                 ));
             }
         }
-        self.set_phase(id, Phase::Dropping).await?;
+        if catalog.generation(id).is_some() {
+            self.set_phase(id, Phase::Dropping).await?;
+        }
         if table.is_some() {
-            api.run("DeleteTable", &json!({"TableName": generation.table})).await.allow(FaultKind::Missing)?;
+            api.run("DeleteTable", &json!({"TableName": name})).await.allow(FaultKind::Missing)?;
+        }
+        if catalog.settings.is_none() {
+            return Ok(());
         }
         self.control.empty(&id.violations_partition()).await?;
         self.control.delete(DEFINITIONS, &id.to_string()).await?;

@@ -4,6 +4,7 @@ mod apply;
 pub mod estimate;
 mod generations;
 pub mod inspect;
+pub mod leftovers;
 mod sample;
 mod slips;
 pub mod status;

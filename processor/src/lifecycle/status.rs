@@ -8,14 +8,14 @@ use serde_json::json;
 use xgsi_shared::{
     IndexId,
     api::{Allow, Fault, FaultKind, Rows},
-    catalog::{Catalog, Cause, Live, Phase, State},
+    catalog::{Catalog, Cause, Live, State},
     clock::Time,
     entry::VIOLATION,
 };
 
-use super::estimate::Violation;
+use super::{estimate::Violation, leftovers::Leftover};
 use crate::{
-    Processor,
+    Processor, Role,
     heartbeat::Heartbeat,
     job::{Progress, Tally},
     protocol::UNREADABLE_RECORDS,
@@ -40,6 +40,8 @@ pub struct Status {
     pub jobs: Vec<JobStatus>,
     /// Examples listed of stream records that could not be read.
     pub unreadable_records: u64,
+    /// Derived tables that nothing keeps up.
+    pub leftovers: Vec<Leftover>,
     /// What is wrong, each with its remedy.
     pub trouble: Vec<String>,
 }
@@ -78,12 +80,24 @@ fn remedy(catalog: &Catalog, live: &Live, cause: Cause) -> String {
     let first = match cause {
         _ if !has_stream => "turn on the table's stream with NEW_AND_OLD_IMAGES, point the processor at it, then ",
         Cause::TableReplaced | Cause::StreamReplaced => "see that the processor reads the new stream, then ",
+        Cause::ProcessorTooOld => "deploy the function or start `xgsi run` from this release, then ",
         _ => "",
     };
-    if catalog.fits(live) && live.generation.phase == Phase::Ready {
+    if catalog.can_maintain(live) && live.generation.is_repairable() {
         format!("{first}run `xgsi verify {name} --repair`")
     } else {
         format!("{first}run `xgsi apply`, and then `xgsi drop {name} --generation {}`", live.index.id.generation)
+    }
+}
+
+fn describe_leftover(Leftover { id, table, is_half_dropped }: &Leftover) -> String {
+    let drop = format!("`xgsi drop {} --generation {}`", id.index, id.generation);
+    match is_half_dropped {
+        true => format!("the drop of table {table} was cut short; {drop} finishes it"),
+        false => format!(
+            "table {table} is not kept up, since the control table has lost it; \
+             `xgsi apply` builds the index anew, and {drop} deletes this table"
+        ),
     }
 }
 
@@ -127,6 +141,7 @@ impl Processor {
             generations: try_join_all(generations).await?,
             jobs: self.job_statuses(&catalog).await?,
             unreadable_records: self.control.rows(UNREADABLE_RECORDS).await?.len() as u64,
+            leftovers: if self.role == Role::Operator { self.leftovers(&catalog).await? } else { Vec::new() },
             trouble: Vec::new(),
         };
         if reading.is_empty() && !catalog.live.is_empty() {
@@ -169,6 +184,11 @@ impl Processor {
         if status.unreadable_records > 0 {
             status.trouble.push("some stream records could not be read; run `xgsi verify --repair`".to_owned());
         }
+        let unreadable = catalog.unreadable.iter();
+        status.trouble.extend(
+            unreadable.map(|id| format!("{id} is defined in a way that this release cannot read; upgrade xgsi")),
+        );
+        status.trouble.extend(status.leftovers.iter().map(describe_leftover));
         Ok(status)
     }
 

@@ -35,6 +35,17 @@ pub struct Step {
 }
 
 impl Step {
+    /// The generation that already has the file's definition.
+    pub(super) fn generation(&self) -> Option<u32> {
+        match self.action {
+            Action::Resume { generation }
+            | Action::Activate { generation }
+            | Action::Keep { generation }
+            | Action::Stale { generation } => Some(generation),
+            Action::Create | Action::Change { .. } | Action::Unlisted => None,
+        }
+    }
+
     /// Whether it makes a new generation.
     pub fn is_new(&self) -> bool {
         matches!(self.action, Action::Create | Action::Change { .. })
@@ -51,8 +62,7 @@ pub(super) fn matching<'a>(
     let holds = |live: &&Live| {
         live.index.id.index == name && live.index.definition == *definition && live.index.key_schema == *key
     };
-    // A build that missed changes cannot be finished.
-    let is_usable = |live: &&Live| live.generation.phase == Phase::Ready || live.generation.stale.is_none();
+    let is_usable = |live: &&Live| live.generation.stale.is_none() || live.generation.is_repairable();
     let active = catalog.indexes.get(name)?.active;
     catalog.live.values().filter(holds).filter(is_usable).max_by_key(|live| Some(live.index.id.generation) == active)
 }
@@ -66,6 +76,7 @@ fn differences(old: &Live, definition: &Definition, key: &KeySchema) -> Vec<&'st
         (before.max_entries != definition.max_entries, "max_entries"),
         (old.index.key_schema != *key, "the table's key"),
         (old.generation.stale.is_some() && old.generation.phase == Phase::Building, "its build went stale"),
+        (!old.generation.has_table(), "its table is gone"),
     ];
     all.into_iter().filter(|(differs, _)| *differs).map(|(_, what)| what).collect()
 }

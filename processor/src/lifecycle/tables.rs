@@ -12,6 +12,8 @@ use xgsi_shared::{
 
 use crate::{Error, Processor, refuse};
 
+const TABLE_TAG: &str = "xgsi:table";
+const CATALOG_TAG: &str = "xgsi:catalog";
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 const CREATION_TIME: Duration = Duration::from_secs(600);
 /// Tags are eventually consistent, so those of a table that someone has just made are asked for again.
@@ -51,6 +53,11 @@ fn create_request(name: &str, base: &Table, settings: &TableSettings, proof: &Pr
     for (field, units) in [(reads, settings.read_units), (writes, settings.write_units)] {
         units.into_iter().for_each(|units| request[section][field] = json!(units));
     }
+    for (field, units) in
+        [("ReadUnitsPerSecond", settings.warm_read_units), ("WriteUnitsPerSecond", settings.warm_write_units)]
+    {
+        units.into_iter().for_each(|units| request["WarmThroughput"][field] = json!(units));
+    }
     if let Some(key) = base.kms_key() {
         request["SSESpecification"] = json!({"Enabled": true, "SSEType": "KMS", "KMSMasterKeyId": key});
     }
@@ -65,14 +72,17 @@ impl Processor {
         base: &Table,
         settings: &TableSettings,
         proof: &Proof<'_>,
-    ) -> Result<(), Error> {
+    ) -> Result<Table, Error> {
         let api = &self.control.api;
         let mut is_new = false;
         let deadline = self.clock().after(CREATION_TIME);
         while !self.clock().left(deadline).is_zero() {
             match api.describe(name).await.allow(FaultKind::Missing)? {
                 Some(table) if matches!(table.table_status.as_str(), "ACTIVE" | "UPDATING") => {
-                    return if is_new { Ok(()) } else { self.prove_own(&table, proof).await };
+                    if !is_new {
+                        self.prove_own(&table, proof).await?;
+                    }
+                    return Ok(table);
                 }
                 None if !is_new => {
                     let request = create_request(name, base, settings, proof);
@@ -99,6 +109,13 @@ impl Processor {
         ))
     }
 
+    /// The id of the catalog for which xgsi made this derived table, if it made it for this base table at all.
+    pub(super) async fn made_for(&self, table: &Table) -> Result<Option<String>, Fault> {
+        let tags = self.tags(table).await?;
+        let value = |key: &str| tags.iter().find(|tag| tag.key == key).map(|tag| tag.value.clone());
+        Ok(value(CATALOG_TAG).filter(|_| value(TABLE_TAG).as_deref() == Some(&self.control.base)))
+    }
+
     async fn tags(&self, table: &Table) -> Result<Vec<Tag>, Fault> {
         let (mut tags, mut request) = (Vec::new(), json!({"ResourceArn": table.table_arn}));
         loop {
@@ -113,12 +130,13 @@ impl Processor {
 
     /// The tags of the control table, or with `catalog_id` those of a derived table.
     pub(super) fn proof<'a>(&'a self, catalog_id: Option<&'a str>) -> Proof<'a> {
-        [("xgsi:table", &*self.control.base)].into_iter().chain(catalog_id.map(|id| ("xgsi:catalog", id))).collect()
+        [(TABLE_TAG, &*self.control.base)].into_iter().chain(catalog_id.map(|id| (CATALOG_TAG, id))).collect()
     }
 
     /// Makes the control table. It is always on-demand, since the work queue's load comes in bursts.
     pub async fn ensure_control_table(&self, base: &Table, settings: &TableSettings) -> Result<(), Error> {
-        let settings = TableSettings { provisioned: false, read_units: None, write_units: None, ..settings.clone() };
-        self.ensure_table(&self.control.table, base, &settings, &self.proof(None)).await
+        let (tags, deletion_protection) = (settings.tags.clone(), settings.deletion_protection);
+        let settings = TableSettings { tags, deletion_protection, ..TableSettings::default() };
+        self.ensure_table(&self.control.table, base, &settings, &self.proof(None)).await.map(drop)
     }
 }

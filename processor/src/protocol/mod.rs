@@ -1,8 +1,10 @@
 //! Write, note, recheck. `docs/consistency.md` gives the rules, and the race that each prevents.
 
+mod damage;
 mod memory;
 mod read;
 mod recheck;
+mod slices;
 mod stream;
 mod write;
 
@@ -10,9 +12,10 @@ use xgsi_shared::{Index, Item, diff::Write};
 
 pub use self::read::Drift;
 pub(crate) use self::{
+    damage::{UNREADABLE_RECORDS, Unreadable},
     memory::{Renoted, Replays, Troubles, Unsent},
     read::{Claim, Verdict},
-    stream::UNREADABLE_RECORDS,
+    slices::slices,
     write::{Task, write_units},
 };
 use crate::message::Note;

@@ -1,8 +1,8 @@
 //! Consistent reads of base items and of rows, and the comparison of the two.
 
-use std::{collections::BTreeMap, hash::BuildHasher, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
-use foldhash::{HashMap, fast::FixedState};
+use foldhash::HashMap;
 use futures::{StreamExt, stream};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -12,6 +12,7 @@ use xgsi_shared::{
     catalog::Catalog,
     clock::Deadline,
     diff::Write,
+    key::digest,
     limits::BATCH_READS,
     to_json,
 };
@@ -44,7 +45,7 @@ impl<'a> Claim<'a> {
 
     /// `None` if the note's generation is no longer kept up.
     pub fn of(catalog: &'a Catalog, note: &'a Note) -> Option<Self> {
-        let live = catalog.live.get(&note.index).filter(|live| catalog.fits(live))?;
+        let live = catalog.live.get(&note.index).filter(|live| catalog.can_maintain(live))?;
         Some(Self::new(&live.index, &note.item, &note.entry))
     }
 }
@@ -103,7 +104,7 @@ impl Drift {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
     Agrees,
-    /// The number is a fingerprint of both sides: it stays the same while neither moves.
+    /// The number is a fingerprint of both sides: it stays the same while neither moves, in every release.
     Wrong(Drift, u64),
 }
 
@@ -119,7 +120,7 @@ impl Verdict {
             (Write::Put { .. }, None) => Drift::Missing,
             (Write::Put { .. }, Some(_)) => Drift::Different,
         };
-        Self::Wrong(drift, FixedState::default().hash_one(to_json(&(&target.write, row))))
+        Self::Wrong(drift, digest(&to_json(&(&target.write, row))))
     }
 }
 

@@ -3,22 +3,18 @@
 use std::time::Duration;
 
 use foldhash::fast::RandomState;
-use futures::future::try_join_all;
 use indexmap::IndexMap;
 use itertools::Itertools;
-use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use xgsi_shared::{
     EntryKey, Index, ItemId,
     api::Fault,
     catalog::{Catalog, Phase},
-    clock::{Deadline, Time},
-    control::Body,
-    diff::diff,
-    key::hash,
+    clock::Deadline,
+    diff::{self, diff},
 };
 
-use super::{Claim, Target, Task};
+use super::{Claim, Target, Task, slices};
 use crate::{
     Processor, log_fault,
     message::Note,
@@ -26,23 +22,23 @@ use crate::{
     times::CLOCK_MARGIN,
 };
 
-/// The control table's partition that lists records that could not be read.
-pub const UNREADABLE_RECORDS: &str = "violation#records";
 /// How long doubted records wait for their turn to read the base table, before they are only noted.
 const READ_WAIT: Duration = Duration::from_secs(2);
 
-#[derive(Serialize, Deserialize)]
-struct Unreadable {
-    sequence_number: String,
-    reason: String,
+/// One item's records, in the batch's order, each with its position there.
+type Run<'a> = SmallVec<(usize, &'a Record, &'a Change), 1>;
+
+/// One key that a run changes.
+struct Row<'a> {
+    index: &'a Index,
+    id: &'a ItemId,
+    run: &'a Run<'a>,
+    change: diff::Change<'a>,
+    /// For writing it from the run's last image; `None` if it is doubted.
+    window: Option<Deadline>,
 }
 
-impl Body for Unreadable {}
-
-/// One item's records, in the batch's order.
-type Run<'a> = SmallVec<(&'a Record, &'a Change), 1>;
-
-/// What a batch asks for.
+/// What a slice of a batch asks for.
 #[derive(Default)]
 struct Work<'a> {
     /// Writes whose values come from the records.
@@ -53,74 +49,93 @@ struct Work<'a> {
     doubted: Vec<(&'a Index, &'a ItemId, &'a Change, EntryKey)>,
 }
 
-impl Processor {
-    /// Applies records, and starts no write after `cutoff`. On success each key that they change is
-    /// written or noted. On failure none of them may be acknowledged.
-    pub async fn apply_records(&self, records: &[Record], cutoff: Deadline) -> Result<(), Fault> {
-        let catalog = self.catalog.get().await?;
-        let Some(source) = catalog.source.as_ref() else { return Ok(()) };
-        let mut runs: IndexMap<ItemId, Run, RandomState> =
-            IndexMap::with_capacity_and_hasher(records.len(), RandomState::default());
-        let mut unreadable = Vec::new();
-        for record in records {
-            match record.change.as_ref().map(|change| (change, source.key_schema.id(&change.key))) {
-                Ok((change, Some(id))) => runs.entry(id).or_default().push((record, change)),
-                Ok(_) => unreadable.push((record, "its key is not this table's key")),
-                Err(reason) => unreadable.push((record, *reason)),
-            }
-        }
-        self.saw_records(&catalog, records.iter().filter_map(|record| record.at).min());
-        let work = self.sort_out(&catalog, &runs, cutoff);
-        let (applied, reported, ()) =
-            futures::join!(self.carry_out(&catalog, &work, cutoff), self.report(&unreadable), self.beat(&catalog));
-        self.beat(&catalog).await;
-        applied.and(reported)
-    }
-
-    /// The window for writing a run's last image; `None` if the run must be doubted.
-    fn trust(&self, catalog: &Catalog, id: &ItemId, run: &Run, now: Time, start: Deadline) -> Option<Deadline> {
-        let sequences = run.iter().map(|(record, _)| record.sequence);
-        let highest = sequences.clone().max()??;
-        let is_replay = self.replays.is_replay(id, run[0].0.sequence.unwrap_or_default(), highest);
-        let is_ordered = sequences.tuple_windows().all(|(earlier, later)| earlier < later);
-        let (last, window) = (run.last()?.0, catalog.window());
-        // A record from the future shows that the clocks disagree.
-        let at = last.at.filter(|at| at.since(now) < window)?;
-        let left = window.saturating_sub(now.since(at));
-        let is_fresh = left > window / 10;
-        (is_fresh && is_ordered && !is_replay && !last.is_foreign_to(&self.control.base)).then(|| start.later_by(left))
-    }
-
-    fn sort_out<'a>(
-        &self,
-        catalog: &'a Catalog,
-        runs: &'a IndexMap<ItemId, Run, RandomState>,
-        cutoff: Deadline,
-    ) -> Work<'a> {
-        let (start, now) = (self.clock().after(Duration::ZERO), self.now());
-        let windows = runs.iter().map(|(id, run)| self.trust(catalog, id, run, now, start)).collect_vec();
-        let mut work = Work::default();
-        for live in catalog.maintained() {
-            let (index, generation) = (&*live.index, &live.generation);
-            // The backfill's scan covers whatever happened before the generation was published.
-            let matters = |record: &Record| record.at.is_none_or(|at| at + CLOCK_MARGIN >= generation.published_at);
-            for ((id, run), window) in runs.iter().zip(&windows) {
-                let images =
-                    run.iter().filter(|(record, _)| matters(record)).map(|(_, it)| (it.old.as_ref(), it.new.as_ref()));
-                let first = run[0].1;
-                for change in diff(index, id, images) {
-                    match window.filter(|_| generation.phase != Phase::Building) {
-                        Some(window) => {
-                            let target = Target { index, item: &first.key, write: change.write };
-                            work.trusted.push(Task::new(target, window.min(cutoff)));
-                            work.supersedes.push(change.supersedes);
-                        }
-                        None => work.doubted.push((index, id, first, change.write.into_key())),
-                    }
+impl<'a> Work<'a> {
+    fn of(rows: Vec<Row<'a>>, cutoff: Deadline) -> Self {
+        let mut work = Self::default();
+        for Row { index, id, run, change, window } in rows {
+            let (.., first) = run[0];
+            match window {
+                Some(window) => {
+                    let target = Target { index, item: &first.key, write: change.write };
+                    work.trusted.push(Task::new(target, window.min(cutoff)));
+                    work.supersedes.push(change.supersedes);
                 }
+                None => work.doubted.push((index, id, first, change.write.into_key())),
             }
         }
         work
+    }
+}
+
+impl Processor {
+    /// Applies records, and gives how many of the first may be acknowledged: each key that they change is written or
+    /// noted. That is all of them, unless `cutoff` comes first, after which no write starts.
+    pub async fn apply_records(&self, records: &[Record], cutoff: Deadline) -> Result<usize, Fault> {
+        let catalog = self.catalog.get().await?;
+        if records.is_empty() {
+            return Ok(0);
+        }
+        let Some(source) = catalog.source.as_ref() else {
+            return self.record_drop(&catalog).await.map(|()| records.len());
+        };
+        self.mark_unreadable(&catalog).await?;
+        let id_of = |record: &Record| source.key_schema.id(&record.change.as_ref().ok()?.key);
+        let ids = records.iter().map(id_of).collect_vec();
+        let damaged = records.iter().enumerate().filter(|(position, _)| ids[*position].is_none()).collect_vec();
+        let salvaged = self.salvage(&source.key_schema, &damaged).await?;
+        let mut runs: IndexMap<ItemId, Run, RandomState> =
+            IndexMap::with_capacity_and_hasher(records.len(), RandomState::default());
+        for (position, (record, id)) in records.iter().zip(ids).enumerate() {
+            let whole = id.zip(record.change.as_ref().ok());
+            if let Some((id, change)) = whole.or_else(|| salvaged.get(&position).map(|(id, it)| (id.clone(), it))) {
+                runs.entry(id).or_default().push((position, record, change));
+            }
+        }
+        self.saw_records(&catalog, records.iter().filter_map(|record| record.at).min());
+        let apply = async {
+            let rows = runs.iter().flat_map(|(id, run)| self.rows(&catalog, id, run));
+            for (number, slice) in slices(rows, |row| row.change.write.key()).enumerate() {
+                let finished = slice[0].run[0].0;
+                if number > 0 && finished > 0 && self.clock().has_passed(cutoff) {
+                    return Ok(finished);
+                }
+                self.carry_out(&catalog, &Work::of(slice, cutoff), cutoff).await?;
+            }
+            Ok(records.len())
+        };
+        let (applied, ()) = futures::join!(apply, self.beat(&catalog));
+        self.beat(&catalog).await;
+        applied
+    }
+
+    /// The window for writing a run's last image; `None` if the run must be doubted.
+    fn trust(&self, catalog: &Catalog, id: &ItemId, run: &Run) -> Option<Deadline> {
+        let (start, now) = (self.clock().after(Duration::ZERO), self.now());
+        let sequences = run.iter().map(|(_, record, _)| record.sequence);
+        let highest = sequences.clone().max()??;
+        let is_replay = self.replays.is_replay(id, run[0].1.sequence.unwrap_or_default(), highest);
+        let is_ordered = sequences.is_sorted_by(|earlier, later| earlier < later);
+        let is_whole = run.iter().all(|(_, record, _)| record.change.is_ok());
+        let (last, window) = (run.last()?.1, catalog.window());
+        // A record from the future shows that the clocks disagree.
+        let at = last.at.filter(|at| at.since(now) < window)?;
+        let left = window.saturating_sub(now.since(at));
+        let is_sound = is_ordered && is_whole && !is_replay && !last.is_foreign_to(&self.control.base);
+        (is_sound && left > window / 10).then(|| start.later_by(left))
+    }
+
+    /// The keys that a run changes, in one index after another.
+    fn rows<'a>(&self, catalog: &'a Catalog, id: &'a ItemId, run: &'a Run) -> impl Iterator<Item = Row<'a>> {
+        let window = self.trust(catalog, id, run);
+        catalog.maintained().flat_map(move |live| {
+            let (index, generation) = (&*live.index, &live.generation);
+            // The backfill's scan covers whatever happened before the generation was published.
+            let matters = |record: &Record| record.at.is_none_or(|at| at + CLOCK_MARGIN >= generation.published_at);
+            let changes = run.iter().filter(|(_, record, _)| matters(record));
+            let images = changes.map(|(.., change)| (change.old.as_ref(), change.new.as_ref()));
+            let window = window.filter(|_| generation.phase != Phase::Building);
+            diff(index, id, images).into_iter().map(move |change| Row { index, id, run, change, window })
+        })
     }
 
     async fn carry_out(&self, catalog: &Catalog, work: &Work<'_>, cutoff: Deadline) -> Result<(), Fault> {
@@ -170,20 +185,5 @@ impl Processor {
         behind.extend(tasks.iter().filter(|task| !task.is_written()).map(|task| &task.target.index.id));
         behind.into_iter().dedup().for_each(|index| self.fell_behind(catalog, index, None, catalog.settle()));
         self.account(&tasks).await
-    }
-
-    /// Lists records that can never be indexed, so that they block nothing and are not forgotten.
-    async fn report(&self, unreadable: &[(&Record, &'static str)]) -> Result<(), Fault> {
-        // One example for each reason, under a short hash, so that a flood makes few writes and few rows.
-        let examples = unreadable.iter().unique_by(|(_, reason)| *reason).map(async |(record, reason)| {
-            tracing::error!(reason, "a stream record cannot be indexed");
-            let sequence_number: String = record.number.chars().take(64).collect();
-            let name = hash(&format!("{sequence_number}{reason}"));
-            self.control
-                .put(UNREADABLE_RECORDS, &name[..2], &Unreadable { sequence_number, reason: (*reason).to_owned() })
-                .await
-        });
-        self.metrics.table(|counts| counts.unreadable_records += unreadable.len() as u64);
-        try_join_all(examples).await.map(drop)
     }
 }

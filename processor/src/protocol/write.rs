@@ -10,10 +10,9 @@ use futures::{
 };
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use tokio::time::Instant;
 use xgsi_shared::{
     EntryKey, Item,
-    api::{ATTEMPT_TIME, Fault, FaultKind},
+    api::{ATTEMPT_TIME, Fault, FaultKind, Slot},
     catalog::Catalog,
     clock::Deadline,
     definition::LONGEST_SETTLE,
@@ -129,12 +128,13 @@ impl Processor {
         let budget = clock.after(if trouble.is_some() { Duration::ZERO } else { BUDGET });
         let (mut pauses, mut met) = (self.control.api.backoff().build(), None);
         loop {
+            let slot = self.control.api.slot().await;
             let now = clock.after(Duration::ZERO);
             batch.retain(|task| now.is_before(task.window));
             if batch.is_empty() {
                 return met;
             }
-            let Err(fault) = self.attempt(catalog, table, &mut batch).await else {
+            let Err(fault) = self.attempt(slot, catalog, table, &mut batch).await else {
                 if met.is_none() && trouble.is_some() {
                     self.troubles.clear(table);
                 }
@@ -159,14 +159,21 @@ impl Processor {
     }
 
     /// One request. It leaves in `batch` the writes that are not known to be done.
-    async fn attempt(&self, catalog: &Catalog, table: &str, batch: &mut Vec<&Task<'_>>) -> Result<(), Fault> {
+    async fn attempt(
+        &self,
+        slot: Slot<'_>,
+        catalog: &Catalog,
+        table: &str,
+        batch: &mut Vec<&Task<'_>>,
+    ) -> Result<(), Fault> {
         let index = batch[0].target.index;
         let writes: Vec<&Write> = batch.iter().map(|task| &task.target.write).collect();
         let mut body = Vec::with_capacity(writes.iter().map(|write| write.size() * 3 / 2 + 200).sum());
         serde_json::to_writer(&mut body, &Request { tables: [(table, writes)].into() }).expect("entries serialize");
-        let sent = Instant::now();
-        let answer = self.control.api.attempt::<Answer>("BatchWriteItem", body.into()).await;
-        let is_late = sent.elapsed() > catalog.settle() / 2;
+        let sent = self.clock().after(Duration::ZERO);
+        let answer = slot.attempt::<Answer>("BatchWriteItem", body.into()).await;
+        let took = |span| self.clock().has_passed(sent.later_by(span));
+        let is_late = took(catalog.settle() / 2);
         if answer.as_ref().map_or_else(|fault| fault.kind == FaultKind::Unknown, |_| is_late) {
             batch.iter().for_each(|task| task.uncertain.set(true));
         }
@@ -178,7 +185,7 @@ impl Processor {
         let result = match answer {
             Ok(_) if batch.is_empty() => Ok(()),
             Ok(_) => Err(Fault::new(FaultKind::Throttled, "BatchWriteItem", "writes were left unprocessed")),
-            Err(fault) if sent.elapsed() >= ATTEMPT_TIME => Err(Fault { code: HUNG.to_owned(), ..fault }),
+            Err(fault) if took(ATTEMPT_TIME) => Err(Fault { code: HUNG.to_owned(), ..fault }),
             Err(fault) => Err(fault),
         };
         if result.as_ref().is_err_and(|fault| fault.kind == FaultKind::Throttled) {
@@ -193,7 +200,7 @@ impl Processor {
             return Ok(());
         }
         let written = tasks.iter().filter(|task| task.is_written()).map(|task| &task.target);
-        for (index, targets) in &written.chunk_by(|target| &target.index.id) {
+        for (index, targets) in written.into_group_map_by(|target| &target.index.id) {
             self.metrics.count(index, |counts| {
                 for target in targets {
                     counts.writes += 1;

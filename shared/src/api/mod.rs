@@ -3,16 +3,19 @@
 mod dynamo;
 mod fault;
 pub mod sdk;
+mod table;
 
 use std::{sync::Arc, time::Duration};
 
 use backon::{ExponentialBuilder, Retryable};
 use bytes::Bytes;
 use serde::{Serialize, de::DeserializeOwned};
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 pub use self::{
-    dynamo::{Capacity, Fetched, NativeIndex, Rows, Table},
+    dynamo::{Capacity, Fetched, Rows},
     fault::{Allow, Fault, FaultKind},
+    table::{NativeIndex, Table},
 };
 use crate::{clock::Clock, to_json};
 
@@ -20,6 +23,8 @@ use crate::{clock::Clock, to_json};
 pub const ATTEMPT_TIME: Duration = Duration::from_secs(5);
 /// How long an ordinary call is retried.
 pub const PATIENCE: Duration = Duration::from_secs(8);
+/// Requests in flight to one service. Each holds a connection, and Lambda allows 1,024 descriptors in all.
+const IN_FLIGHT: usize = 256;
 
 /// Carries requests to one service.
 #[async_trait::async_trait]
@@ -33,24 +38,60 @@ pub trait Transport: Send + Sync {
 #[derive(Clone)]
 pub struct Api {
     transport: Arc<dyn Transport>,
+    slots: Arc<Semaphore>,
     /// The clock that everything built on this service keeps time by.
     pub clock: Arc<dyn Clock>,
 }
 
-impl Api {
-    /// Calls go through `transport`.
-    pub fn new(transport: Arc<dyn Transport>, clock: Arc<dyn Clock>) -> Self {
-        Self { transport, clock }
-    }
+/// The right to send one request at once, for writes that must start before a deadline.
+pub struct Slot<'a> {
+    transport: &'a dyn Transport,
+    _permit: SemaphorePermit<'a>,
+}
 
-    /// One attempt, for writes whose retries the protocol must time itself.
-    pub async fn attempt<R: DeserializeOwned>(&self, operation: &'static str, body: Bytes) -> Result<R, Fault> {
+impl Slot<'_> {
+    /// One attempt, with no retry.
+    pub async fn attempt<R: DeserializeOwned>(self, operation: &'static str, body: Bytes) -> Result<R, Fault> {
         let late = |_| Fault::new(FaultKind::Unknown, operation, "no answer within 5 s");
         let answer = tokio::time::timeout(ATTEMPT_TIME, self.transport.send(operation, body)).await.map_err(late)??;
         let unreadable = |problem: String| Fault::new(FaultKind::Unknown, operation, format!("bad answer: {problem}"));
         // Checking the text once is quicker than checking each string in it.
         let text = str::from_utf8(&answer).map_err(|error| unreadable(error.to_string()))?;
-        serde_json::from_str(if text.is_empty() { "{}" } else { text }).map_err(|error| unreadable(error.to_string()))
+        parse_answer(if text.is_empty() { "{}" } else { text }).map_err(|error| unreadable(error.to_string()))
+    }
+}
+
+/// In AWS's JSON protocol any member that may be absent may also be `null`, which serde takes only for an `Option`.
+fn parse_answer<R: DeserializeOwned>(text: &str) -> serde_json::Result<R> {
+    fn drop_nulls(json: &mut serde_json::Value) {
+        if let Some(members) = json.as_object_mut() {
+            members.retain(|_, member| !member.is_null());
+            members.values_mut().for_each(drop_nulls);
+        } else if let Some(elements) = json.as_array_mut() {
+            elements.iter_mut().for_each(drop_nulls);
+        }
+    }
+    serde_json::from_str(text).or_else(|_| {
+        let mut json = serde_json::from_str(text)?;
+        drop_nulls(&mut json);
+        serde_json::from_value(json)
+    })
+}
+
+impl Api {
+    /// Calls go through `transport`.
+    pub fn new(transport: Arc<dyn Transport>, clock: Arc<dyn Clock>) -> Self {
+        Self { transport, slots: Arc::new(Semaphore::new(IN_FLIGHT)), clock }
+    }
+
+    /// Waits until a request may be sent.
+    pub async fn slot(&self) -> Slot<'_> {
+        Slot { transport: &*self.transport, _permit: self.slots.acquire().await.expect("it is never closed") }
+    }
+
+    /// One attempt, with no retry.
+    pub async fn attempt<R: DeserializeOwned>(&self, operation: &'static str, body: Bytes) -> Result<R, Fault> {
+        self.slot().await.attempt(operation, body).await
     }
 
     /// A call that is safe to repeat, retried while its faults are passing ones.
@@ -80,5 +121,20 @@ impl Api {
             .without_max_times()
             .with_jitter()
             .with_jitter_seed(self.clock.random())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn null_stands_for_an_absent_member_at_any_depth() {
+        let rows: Rows = parse_answer(r#"{"Items":null,"ConsumedCapacity":{"CapacityUnits":null},"Count":0}"#).unwrap();
+        assert!(rows.items.is_empty());
+        let text =
+            r#"{"GlobalSecondaryIndexes":[{"IndexName":"It","Projection":{"NonKeyAttributes":null}}],"Replicas":null}"#;
+        assert_eq!(parse_answer::<Table>(text).unwrap().global_secondary_indexes[0].index_name, "It");
+        assert!(parse_answer::<Rows>(r#"{"Items":7}"#).is_err());
     }
 }

@@ -1,12 +1,22 @@
 //! The catalog: which indexes a table has, and what state each is in.
 
+mod blueprint;
 mod rows;
+mod stale;
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use tokio::sync::Mutex;
 
-pub use self::rows::{Blueprint, Cause, Generation, Lineage, Phase, Settings, Source, Stale, State};
+pub use self::{
+    blueprint::Blueprint,
+    rows::{Generation, Lineage, Phase, Settings, Source, State},
+    stale::{Cause, Stale},
+};
 use crate::{
     Index, IndexId,
     api::Fault,
@@ -37,7 +47,7 @@ pub struct Live {
 /// The catalog as it stood at one time. It is empty before the first `apply`.
 #[derive(Debug, Default)]
 pub struct Catalog {
-    /// When it was read.
+    /// When its reading began.
     pub read_at: Time,
     /// What the first `apply` fixed.
     pub settings: Option<Settings>,
@@ -45,34 +55,53 @@ pub struct Catalog {
     pub source: Option<Source>,
     /// Every index that there has been.
     pub indexes: BTreeMap<String, Lineage>,
-    /// The generations that are not dropped.
+    /// The generations that are not dropped, and that this release can read.
     pub live: BTreeMap<IndexId, Live>,
+    /// Those that it cannot, since a newer one defined them.
+    pub unreadable: BTreeSet<IndexId>,
 }
 
 impl Catalog {
     /// Reads it consistently.
     pub async fn load(control: &Control) -> Result<Self, Fault> {
+        let read_at = control.api.clock.now();
         let (definitions, states) = futures::try_join!(control.rows(DEFINITIONS), control.rows(INDEXES))?;
         let definition = |name: &str| definitions.iter().find(|row| row.text(SK) == Some(name));
-        let settings = definition(SETTINGS).map(Stored::parse).transpose()?.map(|row| row.body);
-        let mut catalog = Self { read_at: control.api.clock.now(), settings, ..Self::default() };
-        for row in &states {
-            if row.text(SK) == Some(SOURCE) {
-                catalog.source = Some(Stored::parse(row)?.body);
-                continue;
-            }
-            let Stored { name, body: lineage, .. } = Stored::<Lineage>::parse(row)?;
-            for (number, generation) in lineage.live() {
-                let id = IndexId { index: name.clone(), generation: number };
-                // Absent only if it was published between the two reads; this catalog counts as older than that.
-                let Some(row) = definition(&id.to_string()) else { continue };
-                let Blueprint { definition, key_schema } = Stored::parse(row)?.body;
-                let index = Arc::new(Index::new(&control.base, id.clone(), definition, key_schema));
-                catalog.live.insert(id, Live { index, generation: generation.clone() });
+        let (source, lineages): (Vec<_>, Vec<_>) = states.iter().partition(|row| row.text(SK) == Some(SOURCE));
+        let mut catalog = Self {
+            read_at,
+            settings: definition(SETTINGS).map(Stored::parse).transpose()?.map(|row| row.body),
+            source: source.first().copied().map(Stored::parse).transpose()?.map(|row| row.body),
+            ..Self::default()
+        };
+        for row in lineages {
+            let Stored { name, body: mut lineage, .. } = Stored::<Lineage>::parse(row)?;
+            for (number, generation) in lineage.generations.iter_mut().filter(|(_, it)| it.is_live()) {
+                let id = IndexId { index: name.clone(), generation: *number };
+                match definition(&id.to_string()).map(Stored::<Blueprint>::parse) {
+                    Some(Ok(row)) => catalog.add(&control.base, id, row.body, generation),
+                    Some(Err(_)) => drop(catalog.unreadable.insert(id)),
+                    // It was published between the two reads; this catalog counts as older than that.
+                    None => {}
+                }
             }
             catalog.indexes.insert(name, lineage);
         }
         Ok(catalog)
+    }
+
+    fn add(&mut self, table: &str, id: IndexId, blueprint: Blueprint, generation: &mut Generation) {
+        // A processor that is too old for a definition may also be too old to mark it.
+        if self.source.as_ref().is_some_and(|source| source.features.lacking(&blueprint.definition).is_some()) {
+            generation.stale.get_or_insert(Stale { cause: Cause::ProcessorTooOld, mark: 0 });
+        }
+        let index = Arc::new(Index::new(table, id.clone(), blueprint.definition, blueprint.key_schema));
+        self.live.insert(id, Live { index, generation: generation.clone() });
+    }
+
+    /// One generation's row, dropped or not.
+    pub fn generation(&self, id: &IndexId) -> Option<&Generation> {
+        self.indexes.get(&id.index)?.generations.get(&id.generation)
     }
 
     /// When a write is double-checked.
@@ -92,8 +121,9 @@ impl Catalog {
 
     /// Whether it shows the generation as kept up or as dropped. If not, the generation may be newer than this catalog.
     pub fn has_heard_of(&self, id: &IndexId) -> bool {
-        let generation = self.indexes.get(&id.index).and_then(|lineage| lineage.generations.get(&id.generation));
-        self.live.contains_key(id) || generation.is_some_and(|generation| !generation.is_live())
+        self.live.contains_key(id)
+            || self.unreadable.contains(id)
+            || self.generation(id).is_some_and(|it| !it.is_live())
     }
 
     /// The generation that stands for an index: the active one, or else the newest.
@@ -101,14 +131,14 @@ impl Catalog {
         self.live.get(&IndexId { index: name.to_owned(), generation: self.indexes.get(name)?.current()? })
     }
 
-    /// The generations to keep up. One that was made for a table with another key cannot be.
+    /// The generations to keep up.
     pub fn maintained(&self) -> impl Iterator<Item = &Live> {
-        self.live.values().filter(|live| self.fits(live))
+        self.live.values().filter(|live| self.can_maintain(live))
     }
 
-    /// Whether the generation was made for the key that the table has now.
-    pub fn fits(&self, live: &Live) -> bool {
-        self.source.as_ref().is_some_and(|source| source.key_schema == live.index.key_schema)
+    /// Whether the generation has a table, and was made for the key that the base table has now.
+    pub fn can_maintain(&self, live: &Live) -> bool {
+        live.generation.has_table() && self.source.as_ref().is_some_and(|it| it.key_schema == live.index.key_schema)
     }
 
     /// The names of the indexes that are not dropped.

@@ -1,10 +1,11 @@
 //! The catalog's rows, and the states that they put an index in.
 
-use std::{collections::BTreeMap, fmt, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Item, KeySchema, clock::Time, control::Body, definition::Definition};
+use super::Stale;
+use crate::{Item, KeySchema, clock::Time, control::Body, definition::Features};
 
 /// Fixed at the first `apply`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -20,15 +21,6 @@ impl Settings {
     pub fn settle(&self) -> Duration {
         Duration::from_secs(self.settle_seconds)
     }
-}
-
-/// What one generation holds. The row never changes.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Blueprint {
-    /// The index's definition.
-    pub definition: Definition,
-    /// The base table's key when the generation was made.
-    pub key_schema: KeySchema,
 }
 
 /// The base table as last seen, and signs that its changes are being read.
@@ -50,6 +42,12 @@ pub struct Source {
     pub unread_at: Option<Time>,
     /// When a message last came through the SQS queue, likewise.
     pub queue_at: Time,
+    /// DynamoDB's id for the control table. A restored copy has another.
+    #[serde(default)]
+    pub control_id: Option<String>,
+    /// What the processor that last wrote this row can read. The first release drops the field as it writes.
+    #[serde(default)]
+    pub features: Features,
 }
 
 /// How far a generation has come.
@@ -66,45 +64,6 @@ pub enum Phase {
     Dropped,
 }
 
-/// Why changes may have been lost.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[allow(missing_docs, reason = "`Display` explains each")]
-pub enum Cause {
-    TableReplaced,
-    StreamReplaced,
-    RecordsTrimmed,
-    RecordsDiscarded,
-    RecordsUnread,
-    NoProcessor,
-    NotesExpired,
-    DeadLetters,
-}
-
-impl fmt::Display for Cause {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(match self {
-            Self::TableReplaced => "the table was deleted and made again",
-            Self::StreamReplaced => "the table's stream was turned off or replaced",
-            Self::RecordsTrimmed => "stream records were trimmed before they were read",
-            Self::RecordsDiscarded => "Lambda discarded stream records",
-            Self::RecordsUnread => "stream records lay unread for a day",
-            Self::NoProcessor => "no processor ran for a day",
-            Self::NotesExpired => "the work queue lay unread until its messages expired",
-            Self::DeadLetters => "messages on the work queue could not be processed",
-        })
-    }
-}
-
-/// A finding that changes may have been lost.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Stale {
-    /// Why.
-    pub cause: Cause,
-    /// New with each finding, so that a repair clears only the one that it began after.
-    pub mark: u64,
-}
-
 /// One generation's progress.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Generation {
@@ -116,9 +75,28 @@ pub struct Generation {
     pub published_at: Time,
     /// Set while it may have missed changes.
     pub stale: Option<Stale>,
+    /// DynamoDB's id for its derived table as last seen, or [`Generation::NO_TABLE`].
+    #[serde(default)]
+    pub table_id: Option<String>,
+    /// Whether the file that was last applied has another definition, so that its build must not activate it.
+    #[serde(default)]
+    pub is_abandoned: bool,
 }
 
 impl Generation {
+    /// Stands for the id of a table that was found to be deleted.
+    pub const NO_TABLE: &str = "none";
+
+    /// Whether a repair could make it right. One that missed changes as it was built, or has no table, needs a successor.
+    pub fn is_repairable(&self) -> bool {
+        self.phase == Phase::Ready && self.has_table()
+    }
+
+    /// Whether its table was there when it was last looked for.
+    pub fn has_table(&self) -> bool {
+        self.table_id.as_deref() != Some(Self::NO_TABLE)
+    }
+
     /// Whether processors keep it up.
     pub fn is_live(&self) -> bool {
         matches!(self.phase, Phase::Building | Phase::Ready)
@@ -180,6 +158,13 @@ impl Lineage {
         self.generations.iter().filter(|(_, it)| it.is_live()).map(|(number, it)| (*number, it))
     }
 
+    /// Records that the file has this generation's definition, and no other's. Tells whether that is news.
+    pub fn want(&mut self, wanted: u32) -> bool {
+        let before = self.clone();
+        self.generations.iter_mut().for_each(|(number, it)| it.is_abandoned = *number != wanted);
+        *self != before
+    }
+
     /// The generation that stands for the index: the active one, or else the newest.
     pub fn current(&self) -> Option<u32> {
         self.active.or_else(|| Some(self.live().next_back()?.0))
@@ -199,5 +184,4 @@ impl Body for Lineage {
 }
 
 impl Body for Settings {}
-impl Body for Blueprint {}
 impl Body for Source {}

@@ -1,13 +1,14 @@
 //! `when` conditions, and whether they hold for an item. The logic is two-valued, as DynamoDB's is.
 
-use std::{borrow::Cow, cmp::Ordering};
+use std::{borrow::Cow, cmp::Ordering, sync::Arc};
 
 use super::{Path, Source};
 use crate::{Item, Value};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Operand {
-    Literal(Value),
+    /// Shared, since a request can name one large value many times.
+    Literal(Arc<Value>),
     Path(Path),
     Size(Path),
 }

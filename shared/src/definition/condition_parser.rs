@@ -1,5 +1,7 @@
 //! Parses conditions: the `WHERE` syntax of DynamoDB's PartiQL, and its API's expressions.
 
+use std::sync::Arc;
+
 use winnow::{
     Parser,
     ascii::{Caseless, digit0, digit1},
@@ -110,7 +112,7 @@ fn function(input: &mut &str, scope: Scope) -> Parsed<Test> {
         Some(relation) => Test::Related(subject, relation, operand(input)?),
         None => {
             let tag = operand.verify_map(|tag| match tag {
-                Operand::Literal(Value::S(tag)) if TYPES.contains(&tag.as_str()) => Some(tag.into()),
+                Operand::Literal(tag) => tag.as_str().filter(|tag| TYPES.contains(tag)).map(str::to_owned),
                 _ => None,
             });
             Test::HasType(subject, preceded(spaces, expect(tag, TYPE)).parse_next(input)?)
@@ -164,13 +166,13 @@ fn comparison(input: &mut &str, scope: Scope) -> Parsed<Test> {
 fn operand(input: &mut &str, scope: Scope) -> Parsed<Operand> {
     let single_path = |input: &mut &str| single_path(input, scope.bindings);
     let literal = alt((
-        |input: &mut &str| bound_value(input, scope.bindings),
         quoted('\'').map(Value::from),
         number,
         keyword("TRUE").value(Value::Bool(true)),
         keyword("FALSE").value(Value::Bool(false)),
         keyword("NULL").value(Value::Null),
     ));
+    let literal = alt((|input: &mut &str| bound_value(input, scope.bindings), literal.map(Arc::new)));
     let size = delimited((keyword("size"), symbol("("), spaces), single_path, expect(symbol(")"), BRACKET));
     let operand = alt((literal.map(Operand::Literal), size.map(Operand::Size), single_path.map(Operand::Path)));
     preceded(spaces, expect(operand, OPERAND)).parse_next(input)
@@ -191,7 +193,7 @@ fn number(input: &mut &str) -> Parsed<Value> {
     }
 }
 
-fn bound_value(input: &mut &str, bindings: Option<&Bindings>) -> Parsed<Value> {
+fn bound_value(input: &mut &str, bindings: Option<&Bindings>) -> Parsed<Arc<Value>> {
     let start = *input;
     let name = (':', take_while(1.., is_bare)).take().parse_next(input)?;
     match bindings.map(|bindings| bindings.values.get(name)) {

@@ -1,6 +1,6 @@
 //! The expressions of DynamoDB's `Query` call, read with the same parser as `when`.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use itertools::Itertools;
 use winnow::combinator::{delimited, separated};
@@ -12,15 +12,15 @@ use super::{
     path::Step,
     syntax::{parse_all, spaces},
 };
-use crate::{Item, Range, Value};
+use crate::{Item, Range, Value, limits::KEY_PARTS};
 
 /// What a request's `#names` and `:values` stand for.
 #[derive(Debug, Default)]
 pub struct Bindings {
     /// `ExpressionAttributeNames`.
-    pub names: BTreeMap<String, String>,
+    pub names: BTreeMap<String, Arc<str>>,
     /// `ExpressionAttributeValues`.
-    pub values: Item,
+    pub values: BTreeMap<String, Arc<Value>>,
 }
 
 /// What a key condition asks of one attribute.
@@ -57,7 +57,7 @@ impl Bindings {
         let path = delimited(spaces, |input: &mut &str| single_path(input, Some(self)), spaces);
         let paths: Vec<Path> =
             parse_all(text, separated(1.., path, ','), ("this is not a path", "separate paths with commas"))?;
-        let steps = |path: Path| [vec![Step::Name(path.attribute().to_owned())], path.steps].concat();
+        let steps = |path: Path| [vec![Step::Name(path.attribute)], path.steps].concat();
         Ok(Selection(paths.into_iter().map(steps).sorted().collect()))
     }
 }
@@ -65,7 +65,7 @@ impl Bindings {
 fn comparison(test: &Test) -> Option<(&str, Relation, Value)> {
     match test {
         Test::Related(Operand::Path(path), relation, Operand::Literal(value)) if path.is_top_level() => {
-            Some((path.attribute(), *relation, value.clone()))
+            Some((path.attribute(), *relation, Value::clone(value)))
         }
         _ => None,
     }
@@ -89,10 +89,15 @@ fn collect_key_tests(test: &Test, tests: &mut BTreeMap<String, KeyTest>) -> Opti
             (_, Relation::Contains, _) => return None,
         },
     };
-    tests.insert(name.to_owned(), test).is_none().then_some(())
+    (tests.len() < 2 * KEY_PARTS && tests.insert(name.to_owned(), test).is_none()).then_some(())
 }
 
 impl Selection {
+    /// The top-level attributes that it reads.
+    pub fn attributes(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().filter_map(|steps| if let Step::Name(name) = &steps[0] { Some(&**name) } else { None })
+    }
+
     /// The selected parts of the item. A list closes up around the elements that are kept.
     pub fn apply(&self, item: Item) -> Item {
         match pick(&Value::M(item), &self.0, 0) {

@@ -110,12 +110,21 @@ fn settle_time(node: Node) -> Result<Duration, Problem> {
 }
 
 fn table_settings(node: Node) -> Result<TableSettings, Problem> {
-    let [tags, billing, read, write, protection] =
-        node.fields(["tags", "billing", "read_units", "write_units", "deletion_protection"])?;
+    let [tags, billing, read, write, warm_read, warm_write, protection] = node.fields([
+        "tags",
+        "billing",
+        "read_units",
+        "write_units",
+        "warm_read_units",
+        "warm_write_units",
+        "deletion_protection",
+    ])?;
     let units = |node: Option<Node>| node.map(|node| node.integer(1..=10_000_000)).transpose();
     let mut settings = TableSettings {
         read_units: units(read)?,
         write_units: units(write)?,
+        warm_read_units: units(warm_read)?,
+        warm_write_units: units(warm_write)?,
         deletion_protection: protection.map(|node| node.flag()).transpose()?.unwrap_or(false),
         ..TableSettings::default()
     };

@@ -5,6 +5,7 @@ mod condition_parser;
 mod diagnostic;
 mod document;
 mod expression;
+mod features;
 mod file;
 mod path;
 mod rule;
@@ -26,6 +27,7 @@ pub use self::{
     condition::Condition,
     diagnostic::DefinitionError,
     expression::{Bindings, KeyTest, Selection},
+    features::Features,
     path::{Path, spell_name},
     rule::{KeyValues, Rule},
     syntax::SyntaxError,
@@ -65,6 +67,10 @@ pub struct TableSettings {
     pub read_units: Option<i64>,
     /// Write units a second, likewise.
     pub write_units: Option<i64>,
+    /// Read units a second that a new derived table serves from the start.
+    pub warm_read_units: Option<i64>,
+    /// Write units a second, likewise.
+    pub warm_write_units: Option<i64>,
     /// Whether DynamoDB refuses to delete the tables.
     pub deletion_protection: bool,
 }
@@ -81,8 +87,20 @@ pub enum Projection {
     All,
 }
 
+impl Projection {
+    /// Whether it takes in this top-level attribute.
+    pub fn holds(&self, attribute: &str) -> bool {
+        match self {
+            Self::All => true,
+            Self::Include(names) => names.contains(attribute),
+            Self::KeysOnly => false,
+        }
+    }
+}
+
 /// One index. Definitions are equal when they give the same entries, however they were spelled.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Definition {
     /// At least one rule. All have the same number and types of parts.
     pub rules: Vec<Rule>,

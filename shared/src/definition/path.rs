@@ -1,6 +1,6 @@
 //! Paths to attributes: `name`, `meta.region`, `lines[3]`, `tags[]`.
 
-use std::{collections::BTreeMap, fmt};
+use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use winnow::{
     Parser,
@@ -14,7 +14,7 @@ use crate::{Item, Value, limits::NESTING};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Step {
-    Name(String),
+    Name(Arc<str>),
     Position(usize),
     Each,
 }
@@ -22,7 +22,7 @@ pub(super) enum Step {
 /// The way from an item to one of its values.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Path {
-    attribute: String,
+    pub(super) attribute: Arc<str>,
     pub(super) steps: Vec<Step>,
 }
 
@@ -38,11 +38,11 @@ impl Path {
     }
 
     /// Replaces each `#name`. Gives `None` if one is not defined.
-    pub(super) fn bind(&mut self, names: &BTreeMap<String, String>) -> Option<()> {
+    pub(super) fn bind(&mut self, names: &BTreeMap<String, Arc<str>>) -> Option<()> {
         let fields =
             self.steps.iter_mut().filter_map(|step| if let Step::Name(name) = step { Some(name) } else { None });
         for name in fields.chain([&mut self.attribute]).filter(|name| name.starts_with('#')) {
-            *name = names.get(name)?.clone();
+            *name = names.get(&**name)?.clone();
         }
         Some(())
     }
@@ -84,8 +84,9 @@ pub fn spell_name(name: &str) -> String {
     if name.chars().all(is_bare) { name.to_owned() } else { format!("\"{}\"", name.replace('"', "\"\"")) }
 }
 
-fn name(input: &mut &str) -> Parsed<String> {
+fn name(input: &mut &str) -> Parsed<Arc<str>> {
     alt((quoted('"').verify(|name: &str| !name.is_empty()), take_while(1.., is_bare).map(str::to_owned)))
+        .map(Arc::from)
         .parse_next(input)
 }
 

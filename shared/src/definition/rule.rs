@@ -108,6 +108,7 @@ impl PartialEq for Rule {
 
 /// A rule as the catalog stores it.
 #[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 struct RuleText {
     name: Option<String>,
     when: Option<String>,

@@ -58,6 +58,16 @@ impl std::fmt::Display for NoKey<'_> {
 }
 
 impl Filter {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Lower => "lower",
+            Self::Upper => "upper",
+            Self::Prefix(_) => "prefix",
+            Self::Pad(_) => "pad",
+            Self::Number => "number",
+        }
+    }
+
     /// The type that it takes and the type that it gives.
     pub(super) fn types(self) -> (Scalar, Scalar) {
         match self {
@@ -134,12 +144,31 @@ impl Template {
         self.lone().filter(|lone| lone.filters.is_empty() && lone.path.is_top_level()).map(|lone| lone.path.attribute())
     }
 
-    /// The paths of its placeholders.
-    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+    fn placeholders(&self) -> impl Iterator<Item = &Placeholder> {
         self.pieces.iter().filter_map(|piece| match piece {
-            Piece::Placeholder(placeholder) => Some(&placeholder.path),
+            Piece::Placeholder(placeholder) => Some(placeholder),
             Piece::Literal(_) => None,
         })
+    }
+
+    /// The paths of its placeholders.
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.placeholders().map(|placeholder| &placeholder.path)
+    }
+
+    pub(super) fn filter_names(&self) -> impl Iterator<Item = &'static str> {
+        self.placeholders().flat_map(|placeholder| &placeholder.filters).map(|filter| filter.name())
+    }
+
+    /// Whether some item could give this value, going by the text that the template starts and ends with.
+    pub(crate) fn could_give(&self, value: &Value) -> bool {
+        let text = value.as_str().unwrap_or_default();
+        match &self.pieces[..] {
+            [Piece::Literal(whole)] => text == whole,
+            [Piece::Literal(start), ..] if !text.starts_with(start) => false,
+            [.., Piece::Literal(end)] => text.ends_with(end),
+            _ => true,
+        }
     }
 
     pub(super) fn evaluate<'s, 'a>(

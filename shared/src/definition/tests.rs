@@ -155,8 +155,8 @@ fn a_mismatch_names_its_clause() {
 }
 
 fn bindings() -> Bindings {
-    let names = [("#k", "a.b"), ("#m", "m")].map(|(alias, name)| (alias.to_owned(), name.to_owned()));
-    Bindings { names: names.into(), values: Item::from_iter([(":a", "a"), (":b", "b")]) }
+    let names = [("#k", "a.b"), ("#m", "m")].map(|(alias, name)| (alias.to_owned(), name.into()));
+    Bindings { names: names.into(), values: ["a", "b"].map(|it| (format!(":{it}"), Value::from(it).into())).into() }
 }
 
 #[test]
@@ -178,4 +178,14 @@ fn a_projection_keeps_nested_parts_and_closes_lists_up() {
         json!(picked),
         json!({"s": {"S": "abc"}, "m": {"M": {"l": {"L": [{"S": "x"}, {"M": {"b": {"S": "2"}}}]}}}})
     );
+}
+
+#[test]
+fn a_value_or_name_that_an_expression_repeats_is_held_once() {
+    let bindings = bindings();
+    let _filter = bindings.filter(&format!("#k IN ({})", [":a"; 1200].join(","))).unwrap();
+    let sharers =
+        [std::sync::Arc::strong_count(&bindings.values[":a"]), std::sync::Arc::strong_count(&bindings.names["#k"])];
+    assert_eq!(sharers, [1201; 2]);
+    assert!(bindings.key_tests(&Vec::from_iter((0..17).map(|at| format!("a{at} = :a"))).join(" AND ")).is_err());
 }

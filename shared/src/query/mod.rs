@@ -125,6 +125,9 @@ pub enum QueryError {
     /// The index has no active generation.
     #[error("index {0} is still building or has no active generation; see `xgsi status`")]
     Building(String),
+    /// A newer release defined the index.
+    #[error("index {0} is defined in a way that this release cannot read; upgrade xgsi")]
+    Unreadable(String),
     /// The index may have missed changes.
     #[error("index {0} is stale: {1}; run `xgsi verify {0} --repair`, or allow stale results")]
     Stale(String, Cause),
@@ -158,6 +161,9 @@ fn suggest(index: &str, known: &[String]) -> String {
 impl QueryError {
     /// The error for a name that the catalog lacks.
     pub fn unknown_index(table: &str, index: &str, catalog: &crate::catalog::Catalog) -> Self {
+        if catalog.unreadable.iter().any(|id| id.index == index) {
+            return Self::Unreadable(index.to_owned());
+        }
         let known = catalog.names().map(str::to_owned).collect();
         Self::UnknownIndex { table: table.to_owned(), index: index.to_owned(), known }
     }

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures::{Stream, TryStreamExt, future::join_all, stream};
+use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 
 use super::{
@@ -11,17 +12,19 @@ use super::{
     span::{Position, Span},
 };
 use crate::{
-    EntryKey, Index, Item, Value,
+    EntryKey, Index, IndexId, Item, Value,
     api::{Api, FaultKind, PATIENCE, sdk},
     catalog::{Catalog, CatalogCache},
     control::Control,
     entry::FETCH,
     key::{self, PK},
-    limits::{BATCH_READS, ITEM_BYTES, PAGE_BYTES},
+    limits::{BATCH_READS, PAGE_BYTES},
 };
 
 /// The most base items that one page fetches, which bounds its memory.
 const FETCHED_ITEMS: usize = 4 * BATCH_READS;
+/// Entries that hold only keys may stand for the largest items, so only this many are fetched at first.
+const FIRST_FETCH: usize = 3;
 
 /// How long a refusal stands before the catalog is read again. A flood of them must not hold up other indexes.
 const REFUSAL_TIME: Duration = Duration::from_millis(250);
@@ -59,6 +62,8 @@ fn sort_key(index: &Index, position: &Position) -> Vec<Value> {
 pub struct Reader {
     control: Control,
     catalog: Arc<CatalogCache>,
+    /// For an index whose last page was filled by large items, how many rows that took.
+    short_pages: Arc<Mutex<BTreeMap<IndexId, usize>>>,
 }
 
 impl Reader {
@@ -70,7 +75,7 @@ impl Reader {
     /// Reads the indexes of `table` through any [`Api`].
     pub fn over(api: Api, table: &str) -> Self {
         let control = Control::new(api, table);
-        Self { catalog: Arc::new(CatalogCache::new(control.clone())), control }
+        Self { catalog: Arc::new(CatalogCache::new(control.clone())), control, short_pages: Arc::default() }
     }
 
     /// The active generation of an index.
@@ -136,24 +141,41 @@ impl Reader {
         let span = Span::new(&index, query)?;
         let mut merge = Merge::new(&self.control.api, &span);
         let limit = page_limit(query);
-        let (mut rows, mut bytes): (Vec<Row>, usize) = (Vec::new(), 0);
-        while let Some(row) = merge.next(limit.map(|limit| limit - rows.len())).await? {
-            let is_marker = row.1.get(FETCH).is_some();
-            bytes += if is_marker { ITEM_BYTES } else { row.0.sk.len() + row.1.size() };
-            rows.push(row);
-            // Rows that were paid for are handed over, unless they stand for large items.
-            let is_full = bytes >= PAGE_BYTES / 2 && merge.must_read() || bytes >= PAGE_BYTES && is_marker;
-            if is_full || Some(rows.len()) == limit {
-                break;
-            }
-        }
-        let cursor = rows.last().filter(|_| !merge.is_finished()).map(|(position, row)| Cursor {
+        let expected = self.short_pages.lock().remove(&index.id);
+        let (mut results, mut pending, mut last) = (Vec::new(), Vec::new(), None);
+        let (mut taken, mut row_bytes, mut result_bytes) = (0, 0, 0);
+        let (mut markers, mut fetch_size) = (0, FIRST_FETCH);
+        let cursor = |(position, row): &Row| Cursor {
             index: index.id.clone(),
             partition: query.partition.clone(),
             sort: sort_key(&index, position),
             key: index.key_schema.key(row),
-        });
-        let (positions, items) = self.complete(&index, rows, query.fetch).await?.into_iter().unzip();
+        };
+        loop {
+            let wanted = limit.map(|limit| limit - taken).into_iter().chain(expected.map(|rows| rows.max(taken))).min();
+            let Some(row) = merge.next(wanted).await? else { break };
+            (taken, row_bytes) = (taken + 1, row_bytes + row.0.sk.len() + row.1.size());
+            markers += usize::from(row.1.get(FETCH).is_some());
+            pending.push(row);
+            // Rows that were paid for are handed over, unless they stand for large items.
+            if row_bytes >= PAGE_BYTES / 2 && merge.must_read() || Some(taken) == limit {
+                break;
+            }
+            if markers == fetch_size {
+                last = pending.last().map(cursor);
+                let fetched = self.complete(&index, std::mem::take(&mut pending), query.fetch).await?;
+                result_bytes += fetched.iter().map(|(_, item)| item.size()).sum::<usize>();
+                results.extend(fetched);
+                (markers, fetch_size) = (0, BATCH_READS.min(fetch_size * 4));
+                if result_bytes >= PAGE_BYTES {
+                    self.short_pages.lock().insert(index.id.clone(), taken);
+                    break;
+                }
+            }
+        }
+        let cursor = pending.last().map(cursor).or(last).filter(|_| !merge.is_finished());
+        results.extend(self.complete(&index, pending, query.fetch).await?);
+        let (positions, items) = results.into_iter().unzip();
         Ok(Page { items, cursor, index, positions })
     }
 

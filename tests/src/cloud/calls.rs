@@ -21,6 +21,7 @@ const INVALID: &str = "ValidationException";
 pub(super) struct Request {
     table_name: String,
     resource_arn: String,
+    exclusive_start_table_name: String,
     #[serde(alias = "Key")]
     item: Item,
     condition_expression: Option<String>,
@@ -133,11 +134,15 @@ impl Cloud {
             }
             "CreateTable" if self.tables.contains_key(&request.table_name) => Err("ResourceInUseException"),
             "CreateTable" => {
-                self.tables
-                    .insert(request.table_name, Table { tags: request.tags, ..Table::new(["xgsi_pk", "xgsi_sk"]) });
+                self.create(&request.table_name, request.tags);
                 Ok(String::new())
             }
             "DeleteTable" => self.tables.remove(&request.table_name).map(|_| String::new()).ok_or(MISSING),
+            "ListTables" => {
+                let later = self.tables.keys().filter(|name| **name > request.exclusive_start_table_name);
+                let names = Vec::from_iter(later.take(100));
+                Ok(json!({"TableNames": names, "LastEvaluatedTableName": names.get(99)}).to_string())
+            }
             "DescribeTable" => self.describe(&request.table_name),
             _ => on_rows(self.tables.get_mut(&request.table_name).ok_or(MISSING)?, operation, request),
         }
@@ -146,14 +151,15 @@ impl Cloud {
     fn describe(&self, name: &str) -> Answer {
         let table = self.tables.get(name).ok_or(MISSING)?;
         let [partition, sort] = table.key;
-        let description = json!({
-            "TableName": name, "TableId": name, "TableStatus": "ACTIVE", "ItemCount": table.rows.len(),
+        let mut description = json!({
+            "TableName": name, "TableId": table.id, "TableStatus": "ACTIVE", "ItemCount": table.rows.len(),
             "TableArn": format!("arn:aws:dynamodb:us-east-1:000000000000:table/{name}"),
             "KeySchema": [{"AttributeName": partition, "KeyType": "HASH"}, {"AttributeName": sort, "KeyType": "RANGE"}],
             "AttributeDefinitions": table.key.map(|name| json!({"AttributeName": name, "AttributeType": "S"})),
             "StreamSpecification": {"StreamEnabled": name == BASE, "StreamViewType": "NEW_AND_OLD_IMAGES"},
             "LatestStreamArn": self.stream.arn,
         });
+        table.settings.iter().for_each(|(name, value)| description[name] = value.clone());
         Ok(format!(r#"{{"Table":{description}}}"#))
     }
 

@@ -32,17 +32,19 @@ pub struct Cloud {
     pub dead_letters: Queue,
     /// Requests that broke one of AWS's limits. xgsi must never send one.
     pub breaches: Vec<String>,
+    tables_made: u64,
 }
 
 impl Default for Cloud {
     fn default() -> Self {
-        let tables = [(BASE.to_owned(), Table::new(["PK", "SK"]))].into();
+        let tables = [(BASE.to_owned(), Table::new(BASE, ["PK", "SK"]))].into();
         Self {
             tables,
             stream: Stream::new(1),
             queue: Queue::default(),
             dead_letters: Queue::default(),
             breaches: Vec::new(),
+            tables_made: 0,
         }
     }
 }
@@ -50,6 +52,17 @@ impl Default for Cloud {
 impl Cloud {
     pub fn table(&mut self, name: &str) -> &mut Table {
         self.tables.get_mut(name).unwrap_or_else(|| panic!("no table {name}"))
+    }
+
+    /// Makes a table from a copy, in place of any of that name. As on AWS, it has a new id.
+    pub fn restore(&mut self, name: &str, copy: Table) {
+        self.tables_made += 1;
+        self.tables.insert(name.to_owned(), Table { id: self.tables_made.to_string(), ..copy });
+    }
+
+    /// Makes an empty table with xgsi's key.
+    pub fn create(&mut self, name: &str, tags: serde_json::Value) {
+        self.restore(name, Table { tags, ..Table::new("", ["xgsi_pk", "xgsi_sk"]) });
     }
 
     /// The application's put or delete, which the stream records if it changes anything.

@@ -31,7 +31,11 @@ impl<I: Borrow<Item>> Serialize for Unsorted<I> {
     }
 }
 
+#[derive(Clone)]
 pub struct Table {
+    pub id: String,
+    /// More of its description.
+    pub settings: serde_json::Map<String, serde_json::Value>,
     pub key: [&'static str; 2],
     pub rows: BTreeMap<Place, Item>,
     pub tags: serde_json::Value,
@@ -40,8 +44,9 @@ pub struct Table {
 }
 
 impl Table {
-    pub fn new(key: [&'static str; 2]) -> Self {
-        Self { key, rows: BTreeMap::new(), tags: serde_json::json!([]), read_units: 0.0, write_units: 0.0 }
+    pub fn new(id: &str, key: [&'static str; 2]) -> Self {
+        let (settings, rows) = Default::default();
+        Self { id: id.to_owned(), settings, key, rows, tags: serde_json::json!([]), read_units: 0.0, write_units: 0.0 }
     }
 
     /// `None` if DynamoDB would refuse the item or its key.

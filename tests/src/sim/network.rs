@@ -37,7 +37,7 @@ pub struct Weather {
     pub chased: f64,
     /// SQS takes no messages.
     pub queue_is_down: bool,
-    /// Every call on the table whose name has this in it gets this error.
+    /// Every call on the rows of the table whose name has this in it gets this error.
     pub broken_table: Option<(String, &'static str)>,
 }
 
@@ -97,7 +97,9 @@ impl State {
         }
         let (rng, weather) = (&mut self.rng, &self.weather);
         let names = |table: &str| body.get(..64).filter(|_| operation != "Scan").unwrap_or(body).contains(table);
-        if let Some((_, code)) = weather.broken_table.as_ref().filter(|(table, _)| names(table)) {
+        if let Some((_, code)) =
+            weather.broken_table.as_ref().filter(|(table, _)| names(table) && operation != "DescribeTable")
+        {
             return Fate::refused(code);
         }
         if weather.queue_is_down && operation == "SendMessageBatch" {
@@ -129,7 +131,8 @@ pub(super) struct Port {
 
 impl Clock for Port {
     fn now(&self) -> Time {
-        Time(self.world.now().0.saturating_add_signed(self.skew))
+        let frozen = self.world.state().frozen_for;
+        Time(self.world.now().0.saturating_add_signed(self.skew)) + frozen
     }
 
     fn random(&self) -> u64 {

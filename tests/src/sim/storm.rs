@@ -13,7 +13,7 @@ use xgsi_shared::{
 
 use super::{Deployment, Mode, Outcome, Weather, World, network::up_to};
 use crate::{
-    cloud::stream::Stream,
+    cloud::{BASE, CONTROL, Cloud, stream::Stream, table::Table},
     oracle::{SHAPES, Shape},
 };
 
@@ -31,6 +31,8 @@ struct Scenario {
     config: RefCell<Config>,
     /// The causes for which an index has a right to be stale.
     losses: RefCell<Vec<Cause>>,
+    /// A copy of one of xgsi's tables, and whether that table has since been deleted.
+    backup: RefCell<Option<(String, Table, bool)>>,
 }
 
 /// Each seed has only some kinds of fault, since all of them at once hide each other.
@@ -67,6 +69,7 @@ pub(super) async fn play(world: &World, mode: Mode, rng: &mut Rng) -> Outcome {
         is_lossy: rng.u8(..8) == 0,
         config: RefCell::new(world.config(&[])),
         losses: RefCell::default(),
+        backup: RefCell::default(),
     };
     scenario.play(weather(rng)).await
 }
@@ -143,6 +146,9 @@ impl Scenario {
         };
         futures::join!(blow, operate);
         world.state().weather = Weather::default();
+        if let Some((name, copy, true)) = self.backup.take() {
+            world.state().cloud.restore(&name, copy);
+        }
         deployment.stop().await;
     }
 
@@ -193,9 +199,32 @@ impl Scenario {
                 lose(Cause::StreamReplaced);
             }
             (11, _) => state.weather.queue_is_down = state.weather.very_late == 0.0,
+            (12..16, _) if self.is_lossy => self.lose_a_table(cloud, rng),
             (12.., _) if is_lambda => drop(tokio::task::spawn_local(deployment.stray_delivery())),
             _ => {}
         }
+    }
+
+    /// The next step of three: a table is backed up, then deleted, then restored from the copy.
+    fn lose_a_table(&self, cloud: &mut Cloud, rng: &mut Rng) {
+        self.backup.replace(match self.backup.take() {
+            None => {
+                let own = Vec::from_iter(cloud.tables.iter().filter(|(name, _)| *name != BASE));
+                rng.choice(own).map(|(name, table)| (name.clone(), table.clone(), false))
+            }
+            Some((name, copy, false)) => {
+                cloud.tables.remove(&name);
+                // An older catalog may list generations that have since been dropped.
+                let causes =
+                    [Cause::DerivedReplaced].into_iter().chain((name == CONTROL).then_some(Cause::ControlReplaced));
+                self.losses.borrow_mut().extend(causes);
+                Some((name, copy, true))
+            }
+            Some((name, copy, true)) => {
+                cloud.restore(&name, copy);
+                None
+            }
+        });
     }
 
     async fn outage(&self) {
@@ -232,7 +261,7 @@ impl Scenario {
         }
     }
 
-    /// What the messages tell an operator to do: apply again, and repair what is stale.
+    /// What the messages tell an operator to do: apply again, drop what has no table, and repair what is stale.
     async fn finish_applying(&self) -> Result<(), Error> {
         let (config, operator) = (self.config.borrow().clone(), self.world.process(Role::Operator));
         let is_first = operator.catalog.get().await?.source.is_none();
@@ -244,8 +273,12 @@ impl Scenario {
             }
             applied => applied?,
         }
-        let is_stale = |live: &Live| live.generation.phase == Phase::Ready && live.generation.stale.is_some();
-        if operator.catalog.refresh().await?.live.values().any(is_stale) {
+        let is_stale = |live: &Live| live.generation.is_repairable() && live.generation.stale.is_some();
+        let catalog = operator.catalog.refresh().await?;
+        for live in catalog.live.values().filter(|it| !it.generation.has_table()) {
+            operator.drop_generation(&live.index.id).await?;
+        }
+        if catalog.live.values().any(is_stale) {
             self.world.scan(Work::Verify { repair: true, sample: None }, false).await?;
         }
         operator.confirm_applied(&config).await

@@ -34,6 +34,8 @@ pub struct State {
     pub calls: Vec<Call>,
     /// Each new process's clock is ahead by some number of milliseconds from this range.
     pub skew: std::ops::RangeInclusive<i64>,
+    /// Time that processes' wall clocks have seen and their monotonic ones have not, as after a freeze.
+    pub frozen_for: Duration,
     /// Each request in flight, and each invocation, holds a clone.
     activity: Arc<()>,
 }
@@ -69,6 +71,7 @@ impl World {
             script,
             calls,
             skew: 0..=0,
+            frozen_for: Duration::ZERO,
             activity,
         }));
         Self { settle: Duration::from_secs(settle_seconds), state, epoch, began: Instant::now(), news: Arc::default() }
@@ -105,7 +108,7 @@ impl World {
         std::mem::take(&mut self.state().calls)
     }
 
-    fn api(&self, caller: &'static str) -> Api {
+    pub fn api(&self, caller: &'static str) -> Api {
         let range = self.state().skew.clone();
         let port = Arc::new(Port { world: self.clone(), caller, skew: self.draw(|rng| rng.i64(range)) });
         Api::new(port.clone(), port)

@@ -150,3 +150,31 @@ async fn dev_keeps_its_data_in_a_file() {
     let (_second, url) = sandbox.listen("dev --data local.db").await;
     assert_eq!(Sandbox::on(&url, "App").scan("App").await, [key(0)]);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_table_whose_key_has_one_of_our_names_is_refused() {
+    let sandbox = Sandbox::empty().await;
+    native::create(&sandbox, ["PK", "xgsi_pk"], &[gsi("Any", &["status"], &[], "ALL")]).await;
+    sandbox.define(&Shape::ByStatus.section("One"));
+    for line in ["plan", "apply --yes"] {
+        sandbox.xgsi(line).await.exits(1).says("key attribute xgsi_pk has a name that xgsi uses");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_table_of_unlike_items_stays_narrow_and_an_emptied_catalog_has_a_way_out() {
+    let sandbox = Sandbox::stocked(0).await;
+    let unlike = |at: usize| item([("PK", &format!("P{at}")), ("SK", "A"), ("usual", "x"), (&format!("own{at}"), "y")]);
+    sandbox.put_all(&(0..300).map(unlike).collect_vec()).await;
+    drop(sandbox.index("[index.It]\npartition = 'ALL'\nprojection = 'all'").await);
+    let table = sandbox.xgsi("query It --pk ALL").await.exits(0).says("usual").says("own299=y").stdout;
+    assert_eq!((table.lines().count(), table.lines().next().unwrap().split_whitespace().count()), (301, 43));
+
+    let control = Sandbox::on(&sandbox.url, "App.xgsi");
+    for row in sandbox.scan("App.xgsi").await {
+        control.change(&xgsi_shared::EntryKey::of(&row, false).unwrap().to_item(), None).await;
+    }
+    sandbox.xgsi("status --check").await.exits(3).says("table App.xgsi.It.1 is not kept up");
+    sandbox.xgsi("drop It --yes").await.exits(0).says("Deleted App.xgsi.It.1");
+    sandbox.xgsi("status --check").await.exits(0);
+}

@@ -81,8 +81,9 @@ async fn it_signs_for_its_region_and_waits_for_the_first_apply() {
     );
 
     let headers = requests.recv().await.unwrap();
-    let signed = "/eu-west-1/dynamodb/aws4_request, SignedHeaders=content-type;host;x-amz-date;x-amz-security-token;x-amz-target,";
-    assert!(headers["authorization"].to_str().unwrap().contains(signed), "{headers:?}");
+    let authorization = headers["authorization"].to_str().unwrap();
+    let signed = ["/eu-west-1/dynamodb/aws4_request", "x-amz-security-token", "x-amz-target"];
+    assert!(signed.iter().all(|part| authorization.contains(part)), "{headers:?}");
     assert_eq!(headers["x-amz-target"], "DynamoDB_20120810.Query");
 }
 

@@ -4,6 +4,7 @@ use itertools::Itertools;
 use serde_json::json;
 use xgsi_shared::Item;
 use xgsi_tests::{
+    cloud::server::Server,
     item,
     oracle::Shape,
     proxy::Proxy,
@@ -100,4 +101,19 @@ async fn a_fill_that_is_killed_goes_on_from_its_checkpoints() {
     assert!(!proxy.pages().is_empty() && !proxy.pages().iter().any(starts_again));
     let stored = sandbox.scan("App").await;
     assert_eq!(stored.iter().filter(|item| item.text("GSI1-PK") == Some("STATUS#NEW")).count(), 600);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_global_table_whose_last_writer_wins_is_filled_only_from_its_one_writing_region() {
+    let (server, url) = Server::start().await;
+    let sandbox = Sandbox::on(&url, "App");
+    sandbox.define("[index.Inverted]\npartition = '{SK}'\nprojection = 'all'");
+    let set = |name: &str, value| server.cloud.lock().table("App").settings.insert(name.to_owned(), value);
+    set("GlobalSecondaryIndexes", json!([gsi("GSI1", &["SK"], &[], "ALL")]));
+    set("Replicas", json!([{"RegionName": "eu-west-1"}]));
+    let fill = "backfill Inverted --into-gsi GSI1 --yes";
+    sandbox.xgsi(fill).await.exits(1).says("eventually consistent global table").says("--only-writer");
+    sandbox.xgsi(&format!("{fill} --only-writer")).await.exits(0);
+    set("MultiRegionConsistency", json!("STRONG"));
+    sandbox.xgsi(fill).await.exits(0);
 }

@@ -190,9 +190,10 @@ async fn tables_get_their_settings_and_a_strangers_table_is_never_touched() {
         .await;
     let (proxy, url) = Proxy::start(&sandbox.url).await;
     sandbox.url = url;
-    let settings = "[tables]\ntags = { team = 'shop' }\nbilling = 'provisioned'\nread_units = 40\nwrite_units = 60\ndeletion_protection = true\n";
+    let settings = "[tables]\ntags = { team = 'shop' }\nbilling = 'provisioned'\nread_units = 40\nwrite_units = 60\nwarm_write_units = 9000\ndeletion_protection = true\n";
     let _runner = sandbox.index(&(settings.to_owned() + &Shape::ByStatus.section("One"))).await;
     let made = proxy.bodies("CreateTable").pop().unwrap();
+    assert_eq!(made["WarmThroughput"], json!({"WriteUnitsPerSecond": 9000}));
     assert_eq!(made["SSESpecification"]["KMSMasterKeyId"], kms_key);
     assert_eq!(
         (&made["Tags"][0], &made["ProvisionedThroughput"]["WriteCapacityUnits"]),

@@ -4,7 +4,11 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use xgsi_shared::{Item, Query};
-use xgsi_tests::{oracle::Shape, sandbox::Sandbox, typed};
+use xgsi_tests::{
+    oracle::Shape,
+    sandbox::{Ran, Sandbox},
+    typed,
+};
 
 use crate::native::{self, Question, all_pages, gsi, ranges};
 
@@ -78,6 +82,10 @@ async fn computed_keys_have_plain_values_and_what_is_unsupported_is_refused_by_n
     assert!(items.len() > 1 && items.iter().all(|item| is_wanted(item) && item.text("xgsi_sk") == Some("Mon")));
     assert_eq!(items.len(), sandbox.scan("App").await.into_iter().filter(is_wanted).count());
 
+    let projected =
+        json!({"FilterExpression": "attribute_exists(status) AND attribute_exists(note) AND xgsi_sk = day"});
+    assert_eq!(all_pages(&sidecar, with(request.clone(), projected)).await, items);
+
     let old_key = json!({"xgsi_pk": {"S": "STATUS#NEW"}, "xgsi_sk": {"S": "Mon"}, "PK": {"S": "a"}, "SK": {"S": "b"}, "xgsi_generation": {"N": "7"}});
     for (operation, change, code, text) in [
         ("PutItem", json!({}), "UnknownOperationException", "PutItem"),
@@ -94,6 +102,24 @@ async fn computed_keys_have_plain_values_and_what_is_unsupported_is_refused_by_n
         ),
         ("Query", json!({"FilterExpression": "a = :gone"}), "ValidationException", "ExpressionAttributeValues"),
         ("Query", json!({"Select": "ALL_ATTRIBUTES"}), "ValidationException", "does not project"),
+        (
+            "Query",
+            json!({"FilterExpression": "attribute_not_exists(deleted)"}),
+            "ValidationException",
+            "attribute deleted",
+        ),
+        (
+            "Query",
+            json!({"ProjectionExpression": "PK, tags[0]"}),
+            "ValidationException",
+            "does not project the attribute tags",
+        ),
+        (
+            "Query",
+            json!({"FilterExpression": "attribute_not_exists(status)", "ExpressionAttributeValues": {":p": {"S": "DAY#mon"}}}),
+            "ValidationException",
+            "attribute status",
+        ),
         ("Query", json!({"Limit": 0}), "ValidationException", "at least 1"),
         ("Query", json!({"ExclusiveStartKey": old_key}), "ValidationException", "from generation 7"),
     ] {
@@ -114,4 +140,24 @@ async fn computed_keys_have_plain_values_and_what_is_unsupported_is_refused_by_n
         socket.read_to_string(&mut answer).await.unwrap();
         assert!(answer.starts_with(&format!("HTTP/1.1 {status}")), "{answer}");
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_client_that_stalls_is_timed_out_and_holds_up_no_exit() {
+    let sandbox = Sandbox::empty().await;
+    let (mut server, url) = sandbox.listen("serve --table App").await;
+    let stall = async |text: &str| {
+        let mut socket = tokio::net::TcpStream::connect(&url["http://".len()..]).await.unwrap();
+        socket.write_all(text.as_bytes()).await.unwrap();
+        socket
+    };
+    let in_its_body = "POST / HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{";
+    let (_in_its_head, mut answer) = (stall("POST / HT").await, String::new());
+    stall(in_its_body).await.read_to_string(&mut answer).await.unwrap();
+    assert!(answer.starts_with("HTTP/1.1 408"), "{answer}");
+
+    let _stalled = stall(in_its_body).await;
+    Ran::of(tokio::process::Command::new("kill").arg(server.id().unwrap().to_string())).await.exits(0);
+    let ended = tokio::time::timeout(std::time::Duration::from_secs(60), server.wait()).await;
+    assert_eq!(ended.expect("it does not wait for the stalled head").unwrap().code(), Some(0));
 }

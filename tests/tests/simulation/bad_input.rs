@@ -2,9 +2,10 @@
 
 use fastrand::Rng;
 use itertools::Itertools;
-use xgsi_processor::{Role, message::Message, record::Record};
+use xgsi_processor::{Role, job::Work, message::Message, record::Record};
 use xgsi_shared::{
     Config, Cursor, Query,
+    catalog::Cause,
     definition::{self, Bindings, Condition, Template},
     steers_display,
 };
@@ -12,10 +13,10 @@ use xgsi_tests::{
     cloud::{queue, stream},
     item,
     oracle::{SHAPES, Shape, config, key, random_item},
-    sim::{Mode, simulate},
+    sim::{Deployment, Fate, Mode, simulate},
 };
 
-use crate::{INDEX, assert_right, entries, indexed, order};
+use crate::{INDEX, SECOND, assert_right, entries, indexed, order, status};
 
 const PIECES: &str = "{ } [ ] [] ( ) \" ' | : . , = <> # \\ - e 0 9999999999999999999999 1e400 null true N S B NS L M AND NOT \
     size pad:3 é \u{ffff} \u{10ffff} \0 \u{1} \u{1b}[2J \u{feff} \r \n";
@@ -116,6 +117,46 @@ fn a_bad_record_is_reported_and_spares_the_rest() {
         assert!(world.deliver(&world.lambda(), &[&bad[0], &first, &bad[1], &bad[2], &bad[3], &last]).await);
         assert_eq!(entries(&world), ["NEW", "NEW"]);
         assert!(world.process(Role::Operator).status(1).await.unwrap().trouble[0].contains("could not be read"));
+    });
+}
+
+#[test]
+fn an_unreadable_image_is_made_up_from_the_table_and_is_stale_only_if_the_old_keys_are_unknown() {
+    for (unreadable, stale) in [("PAID", None), ("NEW", Some(Cause::RecordsUnreadable))] {
+        simulate(async {
+            let world = indexed(Mode::Lambda, 60).await;
+            let spoil = |record: String, status| record.replace(&format!(r#"{{"S":"{status}"}}"#), r#"{"X":1}"#);
+            assert!(world.deliver(&world.lambda(), &[&spoil(world.record(&key(0), order(0, "NEW")), "NEW")]).await);
+            assert_right(&world);
+            let moved = spoil(world.record(&key(0), order(0, "PAID")), unreadable);
+            assert!(world.deliver(&world.lambda(), &[&moved]).await);
+            assert_eq!(status(&world).await.generations[0].stale, stale);
+            assert_eq!(entries(&world).contains(&"NEW".to_owned()), stale.is_some());
+            assert!(entries(&world).contains(&"PAID".to_owned()));
+        });
+    }
+}
+
+#[test]
+fn a_repair_clears_the_unreadable_records_from_before_it_and_none_from_during_it() {
+    simulate(async {
+        let world = indexed(Mode::Lambda, 4).await;
+        let _deployment = Deployment::start(&world, Mode::Lambda);
+        let bad = async || assert!(world.deliver(&world.lambda(), &[&"7".to_owned()]).await);
+        let repair = async || world.scan(Work::Verify { repair: true, sample: None }, false).await.unwrap();
+        let evidence = async || {
+            let status = status(&world).await;
+            (status.unreadable_records, status.generations[0].stale)
+        };
+        bad().await;
+        world.doom("Scan", Fate::lands_after(SECOND * 2));
+        futures::join!(repair(), async {
+            tokio::time::sleep(SECOND).await;
+            bad().await;
+        });
+        assert_eq!(evidence().await, (1, Some(Cause::RecordsUnreadable)));
+        repair().await;
+        assert_eq!(evidence().await, (0, None));
     });
 }
 

@@ -1,15 +1,19 @@
 //! Backfill and verify: their pace, their checkpoints, and their chains on the queue.
 
 use itertools::Itertools;
+use serde_json::json;
 use tokio::time::{sleep, timeout};
 use xgsi_processor::{
     Role,
     job::{Job, Options, Rate, Work},
 };
-use xgsi_shared::{Config, IndexId, Value, catalog::State};
+use xgsi_shared::{
+    Config, IndexId, KeySchema, Value,
+    catalog::{Blueprint, State},
+};
 use xgsi_tests::{
     cloud::BASE,
-    oracle::{Shape, key, random_item},
+    oracle::{Shape, config, key, random_item},
     sim::{Deployment, Fate, Mode, OPTIONS, World, simulate},
 };
 
@@ -220,4 +224,36 @@ fn a_repair_on_lambda_mends_an_item_with_more_wrong_entries_than_a_checkpoint_ho
         assert_eq!((tally.items, tally.findings["One.1"].missing, tally.findings["One.1"].repaired), (1, 900, 900));
         assert_eq!((entries(&world).len(), world.state().cloud.breaches.len()), (900, 0));
     });
+}
+
+#[test]
+fn a_definition_that_is_changed_back_while_it_is_built_does_not_become_active() {
+    simulate(async {
+        let world = indexed(Mode::Lambda, 4).await;
+        world.apply(&world.config(&[(INDEX, Shape::ByStatusAndDay)]), true).await.unwrap();
+        world.apply(&world.config(&[(INDEX, Shape::ByStatus)]), true).await.unwrap();
+        world.quiesce(Mode::Lambda).await;
+        let states = crate::status(&world).await.generations.into_iter().map(|generation| generation.state);
+        assert_eq!(states.collect_vec(), [State::Active, State::Retired]);
+    });
+}
+
+#[test]
+fn a_fill_is_paced_by_the_slowest_of_the_table_and_the_indexes_that_it_writes() {
+    let gsi = |key: &str, projection: &str, units: u32| {
+        let (schema, capacity) =
+            (json!([{"AttributeName": key, "KeyType": "HASH"}]), json!({"WriteCapacityUnits": units}));
+        json!({"KeySchema": schema, "Projection": {"ProjectionType": projection}, "ProvisionedThroughput": capacity})
+    };
+    let rate = |indexes: &[serde_json::Value]| {
+        let table = json!({"ProvisionedThroughput": {"WriteCapacityUnits": 1000}, "GlobalSecondaryIndexes": indexes});
+        let definition =
+            Config::parse(&config(BASE, 4, &[(INDEX, Shape::ByStatus)]), "").unwrap().indexes[INDEX].clone();
+        let blueprint = Blueprint { definition, key_schema: KeySchema(Vec::new()) };
+        let work = Work::IntoGsi { blueprint, attributes: vec!["filled".into()] };
+        Options::default().rates(&serde_json::from_value(table).unwrap(), &work, None).writes.0.unwrap()
+    };
+    assert_eq!(rate(&[gsi("filled", "KEYS_ONLY", 4000), gsi("other", "KEYS_ONLY", 8)]), 250.0);
+    assert_eq!(rate(&[gsi("filled", "KEYS_ONLY", 40)]), 10.0);
+    assert_eq!(rate(&[gsi("filled", "KEYS_ONLY", 40), gsi("other", "ALL", 8)]), 2.0);
 }

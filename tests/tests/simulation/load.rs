@@ -6,9 +6,9 @@ use tokio::time::sleep;
 use xgsi_processor::{DEFAULT_BASE_READS, Role};
 use xgsi_shared::{Config, Query, Value};
 use xgsi_tests::{
-    cloud::BASE,
+    cloud::{BASE, stream},
     oracle::{Shape, key, random_item},
-    sim::{Deployment, Mode, World, simulate},
+    sim::{Deployment, Fate, Mode, World, simulate},
 };
 
 use crate::{INDEX, SECOND, assert_right, indexed, install, order};
@@ -93,10 +93,7 @@ fn an_item_that_changes_every_10_ms_does_not_grow_the_queue() {
 #[test]
 fn a_thousand_entries_for_one_item_in_each_of_fifty_indexes_come_and_go() {
     simulate(async {
-        let world = World::new(1, 60);
-        let sections =
-            (0..50).map(|at| format!("[index.I{at}]\npartition = '{{tags[]}}'\nprojection = 'keys_only'")).join("\n");
-        install(&world, Mode::Lambda, &Config::parse(&format!("table = 'App'\n{sections}"), "").unwrap()).await;
+        let world = with_tag_indexes(50).await;
         let (lambda, mut item) = (world.lambda(), key(0));
         item.insert("tags", Value::L((0..1000).map(|tag| tag.to_string().into()).collect()));
         for (new, expected) in [(Some(item), 1000), (None, 0)] {
@@ -128,5 +125,87 @@ fn a_6_mb_event_of_the_largest_items_is_indexed_and_read_back_whole() {
         let pages: Vec<_> = world.reader().pages(Query::new("It", "ALL")).try_collect().await.unwrap();
         assert!(pages.into_iter().flat_map(|page| page.items).eq(items));
         assert_eq!(world.state().cloud.breaches, [""; 0]);
+    });
+}
+
+async fn with_tag_indexes(count: usize) -> World {
+    let (world, body) = (World::new(1, 60), "partition = '{tags[]}'\nprojection = 'keys_only'");
+    let sections = (0..count).map(|at| format!("[index.I{at}]\n{body}")).join("\n");
+    install(&world, Mode::Lambda, &Config::parse(&format!("table = 'App'\n{sections}"), "").unwrap()).await;
+    world
+}
+
+fn tagged(world: &World, number: usize, tags: usize, length: usize) -> String {
+    let mut item = key(number);
+    item.insert("tags", Value::L((0..tags).map(|tag| format!("{tag:0length$}").into()).collect()));
+    world.record(&key(number), Some(item))
+}
+
+#[test]
+fn an_event_that_is_too_much_for_one_invocation_is_acknowledged_as_far_as_it_got() {
+    simulate(async {
+        let world = with_tag_indexes(4).await;
+        let records = (0..12).map(|number| tagged(&world, number, 200, 1900)).collect_vec();
+        world.doom("BatchWriteItem", Fate::lands_after(SECOND * 2));
+        let event = xgsi_processor::lambda::Event::parse(&stream::event(&records));
+        let failed = world.lambda().invoke(&event, SECOND * 2).await.unwrap().batch_item_failures;
+        let done = failed[0].item_identifier.parse::<usize>().unwrap() - 1;
+        assert!((1..12).contains(&done), "{done}");
+        assert!(world.deliver(&world.lambda(), &records[done..].iter().collect_vec()).await);
+        assert!((0..4).all(|at| world.state().cloud.tables[&format!("App.xgsi.I{at}.1")].rows.len() == 2400));
+    });
+}
+
+#[test]
+fn two_hundred_indexes_at_once_need_no_more_connections_than_lambda_allows() {
+    simulate(async {
+        let world = with_tag_indexes(200).await;
+        let (lambda, records) = (world.lambda(), [0, 1, 2, 3].map(|number| tagged(&world, number, 50, 1)));
+        (0..1600).for_each(|_| world.doom("BatchWriteItem", Fate::lands_after(SECOND / 2)));
+        futures::future::join_all(records.iter().map(async |record| world.deliver(&lambda, &[record]).await)).await;
+        let writes = world.take_calls().into_iter().filter(|call| call.operation == "BatchWriteItem").collect_vec();
+        let at_once = writes.iter().filter(|call| call.at < writes[0].at + 500).count();
+        assert!(writes.len() == 1600 && at_once <= 256, "{at_once} of {}", writes.len());
+    });
+}
+
+#[test]
+fn entries_that_hold_only_keys_are_read_in_proportion_to_those_returned() {
+    for (count, bytes) in [(3000, 10), (300, 100_000)] {
+        simulate(async {
+            let world = World::new(1, 60);
+            for number in 0..count {
+                let mut item = key(number);
+                item.insert("xgsi_pk", "x".repeat(bytes));
+                world.state().cloud.table(BASE).write(&key(number), Some(item));
+            }
+            let file = "table = 'App'\n[index.It]\npartition = 'ALL'\nprojection = 'all'";
+            install(&world, Mode::Lambda, &Config::parse(file, "").unwrap()).await;
+            let (reader, mut query, mut returned) = (world.reader(), Query::new("It", "ALL"), 0);
+            loop {
+                let page = reader.page(&query).await.unwrap();
+                returned += page.items.len();
+                let Some(cursor) = page.cursor else { break };
+                query = query.after(cursor);
+            }
+            let queries = world.take_calls().into_iter().filter(|call| call.text().contains("App.xgsi.It.1"));
+            let limit = |call: xgsi_tests::sim::Call| {
+                serde_json::from_str::<serde_json::Value>(call.text()).unwrap()["Limit"].as_u64()
+            };
+            let at_most_read: usize = queries.map(|call| limit(call).map_or(count, |limit| limit as usize)).sum();
+            assert!(returned == count && at_most_read <= 3 * count, "{at_most_read} read for {returned}");
+        });
+    }
+}
+
+#[test]
+fn keys_that_are_left_unprocessed_are_asked_for_again_after_a_pause() {
+    simulate(async {
+        let world = World::new(1, 60);
+        world.state().weather.unprocessed = 0.5;
+        (0..100).for_each(|_| world.doom("BatchGetItem", Fate::lands_after(std::time::Duration::ZERO)));
+        assert!(world.api("reader").get_many(BASE, (0..100).map(key).collect(), SECOND * 8).await.unread.is_empty());
+        let times = world.take_calls().into_iter().map(|call| call.at).collect_vec();
+        assert!(times.len() > 3 && times.is_sorted_by(|earlier, later| earlier + 20 <= *later), "{times:?}");
     });
 }

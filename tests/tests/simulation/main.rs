@@ -2,17 +2,21 @@
 
 mod bad_input;
 mod costs;
+mod format_1;
 mod formats;
 mod jobs;
 mod load;
+mod lost_tables;
 mod permissions;
 mod races;
+mod releases;
 mod seeds;
 mod shards;
 mod staleness;
 
 use std::time::Duration;
 
+use xgsi_processor::{Role, lifecycle::status::Status};
 use xgsi_shared::Item;
 use xgsi_tests::{
     oracle::{Shape, key},
@@ -53,4 +57,11 @@ fn entries(world: &World) -> Vec<String> {
 #[track_caller]
 fn assert_right(world: &World) {
     assert_eq!(world.drift(INDEX, 1, Shape::ByStatus), [""; 0]);
+}
+
+/// What `xgsi status` finds.
+async fn status(world: &World) -> Status {
+    let operator = world.process(Role::Operator);
+    operator.check_source().await.unwrap();
+    operator.status(1).await.unwrap()
 }

@@ -43,6 +43,9 @@ fn accesses(call: &Call) -> Vec<Access> {
         let writes = members.as_array().into_iter().flatten().flat_map(|write| write.as_object().unwrap().values());
         return writes.map(key_in).pad_using(1, |_| Value::Null).map(|key| on_table(table, &key)).collect();
     }
+    if call.operation == "ListTables" {
+        return vec![access("dynamodb:ListTables".to_owned(), "*".to_owned(), &Value::Null)];
+    }
     let table =
         request["TableName"].as_str().or(request["ResourceArn"].as_str().and_then(|arn| arn.rsplit('/').next()));
     vec![on_table(table.unwrap_or(&format!("{BASE}/stream/1")), &key_in(&request))]
@@ -100,5 +103,16 @@ fn the_processor_can_write_neither_the_base_table_nor_a_definition() {
             leading_key: Some(key.into()),
         };
         assert!(!grants.iter().any(|grant| grant.covers(&access)), "{access:?}");
+    }
+}
+
+#[test]
+fn the_operator_and_the_reader_may_use_a_customers_key_and_only_through_dynamodb() {
+    for (role, action) in [("operator", "kms:CreateGrant"), ("operator", "kms:DescribeKey"), ("reader", "kms:Decrypt")]
+    {
+        let policy = policy::load(role, &[]);
+        let grants = |it: &&Value| it["Action"].as_array().unwrap().contains(&action.into());
+        let statement = policy["Statement"].as_array().unwrap().iter().find(grants).unwrap();
+        assert_eq!(statement["Condition"]["StringLike"]["kms:ViaService"], "dynamodb.*");
     }
 }

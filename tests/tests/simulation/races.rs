@@ -141,6 +141,21 @@ fn a_write_of_unknown_outcome_is_checked_after_the_longest_delay() {
 }
 
 #[test]
+fn a_write_that_was_in_flight_through_a_freeze_is_checked_after_the_longest_delay() {
+    simulate(async {
+        let world = indexed(Mode::Lambda, 8).await;
+        world.doom("BatchWriteItem", Fate::lands_after(SECOND));
+        let freeze = async {
+            sleep(MOMENT).await;
+            world.state().frozen_for = SECOND * 100;
+        };
+        let (lambda, insert) = (world.lambda(), world.record(&key(0), order(0, "NEW")));
+        futures::join!(async { world.deliver(&lambda, &[&insert]).await }, freeze);
+        assert!(world.state().cloud.queue.next_due().unwrap() > world.now() + SECOND * 890);
+    });
+}
+
+#[test]
 fn a_write_of_unknown_outcome_is_noted_later_if_the_queue_is_down_too() {
     simulate(async {
         let world = indexed(Mode::Lambda, 4).await;

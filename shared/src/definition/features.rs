@@ -1,0 +1,37 @@
+//! Which parts of the definition language a release can read.
+//!
+//! The command line that publishes a definition may be newer than the processor that must keep it up.
+//! Processors therefore say what they can read, and nothing is served that they cannot.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Definition, Rule, Template};
+
+/// What the first release reads. It says nothing of its features, so silence means these.
+const FIRST: [&str; 5] = ["lower", "number", "pad", "prefix", "upper"];
+
+/// The names of filters, and of settings that not every release has.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Features(BTreeSet<String>);
+
+impl Default for Features {
+    /// Those of the first release.
+    fn default() -> Self {
+        Self(FIRST.map(str::to_owned).into())
+    }
+}
+
+impl Features {
+    /// Those of this release.
+    pub fn known() -> Self {
+        Self::default()
+    }
+
+    /// A feature that the definition uses, and that is not among these.
+    pub fn lacking(&self, definition: &Definition) -> Option<&'static str> {
+        let mut used = definition.rules.iter().flat_map(Rule::parts).flat_map(Template::filter_names);
+        used.find(|feature| !self.0.contains(*feature))
+    }
+}
