@@ -41,6 +41,11 @@ Parameters:
   LagAlarmMilliseconds:
     Type: Number
     Default: 300000
+  LogLevel:
+    Type: String
+    Description: With info, each invocation also logs a line.
+    Default: warn
+    AllowedValues: [error, warn, info]
   LogRetentionDays:
     Type: Number
     Default: 30
@@ -170,6 +175,7 @@ Resources:
           XGSI_QUEUE_URL: !Ref WorkQueue
           XGSI_DEAD_LETTER_URL: !Ref DeadLetterQueue
           XGSI_MAX_RCU: !Ref MaxBaseReads
+          XGSI_LOG: !Ref LogLevel
       Events:
         Watchdog:
           Type: Schedule

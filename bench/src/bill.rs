@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use itertools::Itertools;
 use xgsi_processor::{
-    Role,
+    admin::{Costs, Price, QUEUE_PRICE, READ_PRICE, WRITE_PRICE},
     job::Options,
-    lifecycle::estimate::{Costs, Price, QUEUE_PRICE, READ_PRICE, WRITE_PRICE},
 };
 use xgsi_tests::{
     cloud::{BASE, table::write_units},
@@ -76,7 +75,7 @@ async fn build() -> (Price, Costs) {
     let (world, items) =
         (World::new(1, 60), (0..50_000).map(|number| order(number, "PENDING", 100, ITEM_BYTES)).collect_vec());
     items.iter().for_each(|item| drop(world.state().cloud.table(BASE).write(item, Some(item.clone()))));
-    let plan = world.process(Role::Operator).plan(&config(INDEX), 1000, Options::default()).await.expect("a plan");
+    let plan = world.operator().planner.plan(&config(INDEX), 1000, Options::default()).await.expect("a plan");
     let deployment = Deployment::start(&world, Mode::Lambda);
     world.apply(&config(INDEX), false).await.expect("it is applied");
     deployment.stop().await;

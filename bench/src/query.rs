@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 use aws_sdk_dynamodb::{Client, types::AttributeValue};
 use itertools::Itertools;
 use xgsi::engine::emulator_config;
-use xgsi_shared::{Query, Reader};
+use xgsi_core::Query;
+use xgsi_shared::Reader;
 use xgsi_tests::{cloud::BASE, sandbox::Sandbox};
 
 use crate::{

@@ -4,10 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use itertools::Itertools;
 use tokio::process::Command;
-use xgsi_shared::{
-    Config, Item, Value,
-    clock::{Clock, SystemClock},
-};
+use xgsi_core::{Config, Item, Value};
+use xgsi_shared::internal::{Clock, SystemClock};
 use xgsi_tests::{
     cloud::{BASE, Cloud, QUEUE_URL, server::Server, stream},
     sandbox::command,

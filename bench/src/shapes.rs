@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use itertools::Itertools;
-use xgsi_shared::Value;
+use xgsi_core::Value;
 use xgsi_tests::{cloud::BASE, runtime_api::Function};
 
 use crate::{

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use itertools::Itertools;
 use serde_json::json;
-use xgsi_shared::clock::{Clock, SystemClock};
+use xgsi_shared::internal::{Clock, SystemClock};
 use xgsi_tests::{cloud::queue, runtime_api::Function};
 
 use crate::{

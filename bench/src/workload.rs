@@ -1,7 +1,7 @@
 //! The items, the changes to them, and the entries that they should leave.
 
 use serde_json::json;
-use xgsi_shared::{Item, Value};
+use xgsi_core::{Item, Value};
 use xgsi_tests::typed;
 
 pub const INDEX: &str = "[index.It]\npartition = 'STATUS#{status}'\nsort = '{created_at}'\nprojection = 'all'\n";

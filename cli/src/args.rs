@@ -3,7 +3,7 @@
 use std::{path::PathBuf, time::Duration};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use xgsi_processor::job::{Options, Rate};
+use xgsi_processor::{aws::Rate, job::Options};
 
 /// External global secondary indexes for DynamoDB
 #[derive(Parser)]
@@ -73,8 +73,11 @@ pub enum Command {
     /// Keep the indexes up from this process, as the Lambda would
     Run {
         /// Read units a second that double-checks may take from the base table, or `unlimited`
-        #[arg(long, value_name = "UNITS", default_value_t = Rate(Some(xgsi_processor::DEFAULT_BASE_READS)))]
+        #[arg(long, value_name = "UNITS", default_value_t = Rate(Some(xgsi_processor::maintain::DEFAULT_BASE_READS)))]
         max_rcu: Rate,
+        /// How much to log: error, warn or info
+        #[arg(long, env = "XGSI_LOG", value_name = "LEVEL", default_value = "warn")]
+        log: tracing::Level,
     },
     /// Show what apply would do, with sampled entries, violations, hot keys and cost
     #[command(after_help = "Example:\n  xgsi plan --sample 5000")]

@@ -7,8 +7,13 @@ use std::{
 
 use anyhow::{Result, bail};
 use aws_config::{Region, SdkConfig};
-use xgsi_processor::{Processor, Role, Services, behavior_version};
-use xgsi_shared::{Config, Reader, api::sdk, definition::DefinitionError, limits::FILE_BYTES};
+use xgsi_core::{Config, definition::DefinitionError, limits::FILE_BYTES};
+use xgsi_processor::{
+    admin::Operator,
+    aws::{Rate, Services, behavior_version},
+    host::Runner,
+};
+use xgsi_shared::{Reader, internal::sdk};
 
 use crate::{args::Global, failure::Usage};
 
@@ -66,14 +71,14 @@ impl Global {
         Ok(config)
     }
 
-    pub async fn processor(&self, role: Role) -> Result<Processor> {
+    pub async fn operator(&self) -> Result<Operator> {
         let table = self.table_name()?;
-        Ok(Processor::new(Services::new(&self.aws().await?), &table, role))
+        Ok(Operator::new(&Services::new(&self.aws().await?), &table))
     }
 
-    /// A processor for one command.
-    pub async fn operator(&self) -> Result<Processor> {
-        self.processor(Role::Operator).await
+    pub async fn runner(&self, base_reads: Rate) -> Result<Runner> {
+        let table = self.table_name()?;
+        Ok(Runner::new(&Services::new(&self.aws().await?), &table, base_reads))
     }
 
     pub async fn reader(&self) -> Result<Reader> {

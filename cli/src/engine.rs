@@ -45,7 +45,7 @@ impl Engine {
 /// Settings for an emulator at `url`. They take nothing from the environment, not even a proxy.
 pub fn emulator_config(url: &str) -> SdkConfig {
     SdkConfig::builder()
-        .behavior_version(xgsi_processor::behavior_version())
+        .behavior_version(xgsi_processor::aws::behavior_version())
         .endpoint_url(url)
         .region(Region::from_static("us-east-1"))
         .credentials_provider(SharedCredentialsProvider::new(Credentials::new("test", "test", None, None, "emulator")))

@@ -2,10 +2,10 @@
 
 use std::{io, process::ExitCode};
 
-use xgsi_shared::{
+use xgsi_core::{
     QueryError,
-    api::{Fault, FaultKind},
     definition::DefinitionError,
+    fault::{Fault, FaultKind},
 };
 
 use crate::output::note;

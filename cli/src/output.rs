@@ -9,7 +9,7 @@ use anyhow::{Result, bail};
 use comfy_table::{Table, presets};
 use itertools::Itertools;
 use serde::Serialize;
-use xgsi_shared::{Item, printable, steers_display, to_json};
+use xgsi_core::{Item, printable, steers_display, to_json};
 
 use crate::{
     args::Form,

@@ -8,7 +8,7 @@ use std::{
 use anyhow::Result;
 use indicatif::{HumanCount, HumanDuration, ProgressBar, ProgressStyle};
 use xgsi_processor::{
-    Processor,
+    admin::Operator,
     job::{Job, Progress, Tally, Work},
 };
 
@@ -71,9 +71,9 @@ impl Display {
 }
 
 /// Runs the job where it was opened to run. Gives `None` if it is left running on Lambda.
-pub async fn carry_out(processor: &Processor, job: &Job, no_wait: bool) -> Result<Option<Tally>> {
+pub async fn carry_out(operator: &Operator, job: &Job, no_wait: bool) -> Result<Option<Tally>> {
     if job.on_lambda {
-        processor.dispatch(job).await?;
+        operator.jobs.dispatch(job).await?;
         if no_wait {
             note("The job is running on Lambda; `xgsi status` shows how far it has come.");
             return Ok(None);
@@ -83,7 +83,7 @@ pub async fn carry_out(processor: &Processor, job: &Job, no_wait: bool) -> Resul
     let display = Display::new()?;
     let report = |job: &Job, progress: &Progress| display.update(job, progress);
     let tally =
-        if job.on_lambda { processor.watch_job(job, &report).await } else { processor.run_job(job, &report).await };
+        if job.on_lambda { operator.jobs.watch(job, &report).await } else { operator.jobs.run(job, &report).await };
     display.bar.finish_and_clear();
     Ok(Some(tally?))
 }

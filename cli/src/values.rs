@@ -6,7 +6,7 @@ use anyhow::Result;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Serialize, Serializer, ser::Error};
 use serde_json::value::RawValue;
-use xgsi_shared::{Item, KeySchema, Scalar, Value, printable};
+use xgsi_core::{Item, KeySchema, Scalar, Value, printable};
 
 use crate::{failure::Usage, output::json};
 
@@ -21,7 +21,7 @@ impl Serialize for Plain<'_> {
         match self.0 {
             Value::S(text) => serializer.serialize_str(text),
             Value::N(number) => {
-                let digits = number.plain().ok_or_else(|| S::Error::custom(xgsi_shared::InvalidNumber))?;
+                let digits = number.plain().ok_or_else(|| S::Error::custom(xgsi_core::InvalidNumber))?;
                 RawValue::from_string(digits).map_err(S::Error::custom)?.serialize(serializer)
             }
             Value::B(bytes) => serializer.serialize_str(&BASE64_STANDARD.encode(bytes)),

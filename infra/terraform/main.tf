@@ -50,6 +50,7 @@ resource "aws_lambda_function" "this" {
       XGSI_QUEUE_URL       = aws_sqs_queue.work.url
       XGSI_DEAD_LETTER_URL = aws_sqs_queue.dead_letters.url
       XGSI_MAX_RCU         = var.max_base_reads
+      XGSI_LOG             = var.log_level
     }
   }
 

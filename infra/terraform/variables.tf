@@ -60,6 +60,12 @@ variable "lag_alarm_milliseconds" {
   default     = 300000
 }
 
+variable "log_level" {
+  description = "error, warn or info. With info, each invocation also logs a line."
+  type        = string
+  default     = "warn"
+}
+
 variable "log_retention_days" {
   description = "How long the function's logs are kept."
   type        = number

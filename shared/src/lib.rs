@@ -14,36 +14,17 @@
 //! let orders: Vec<Order> = reader.all(&june).await?;
 //! # Ok(()) }
 //! ```
-//!
-//! The rest is what the processor and the command line share with it. [`definition`], [`key`],
-//! [`entry`] and [`diff`] are pure; [`api`], [`control`] and [`catalog`] talk to DynamoDB.
 #![warn(missing_docs)]
 
-pub mod api;
-mod case;
-pub mod catalog;
-pub mod clock;
-pub mod control;
-mod convert;
-pub mod definition;
-pub mod diff;
-pub mod entry;
-mod json;
-pub mod key;
-pub mod limits;
-pub mod names;
-mod number;
-mod query;
-mod text;
-mod value;
+#[doc(hidden)]
+pub mod internal;
+mod reader;
 
-pub use self::{
-    definition::Config,
-    entry::{Entry, EntryKey, Index, IndexId},
-    json::to_json,
-    key::{ItemId, KeySchema},
-    number::{InvalidNumber, Number},
-    query::{Cursor, Page, Query, QueryError, Range, Reader},
-    text::{closest, printable, steers_display},
-    value::{Item, Scalar, Value},
+pub use xgsi_core::{
+    Cursor, Index, IndexId, InvalidNumber, Item, Number, Query, QueryError, Range, Scalar, Value,
+    catalog::Cause,
+    fault::{Fault, FaultKind},
+    query::Page,
 };
+
+pub use self::reader::Reader;

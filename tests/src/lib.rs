@@ -11,7 +11,7 @@ pub mod tls;
 
 use std::net::SocketAddr;
 
-use xgsi_shared::Item;
+use xgsi_core::Item;
 
 /// An item of strings.
 pub fn item<const N: usize>(attributes: [(&str, &str); N]) -> Item {

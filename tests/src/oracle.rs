@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use fastrand::Rng;
-use xgsi_shared::{Item, Value, to_json};
+use xgsi_core::{Item, Value, to_json};
 
 use crate::item;
 

@@ -17,7 +17,7 @@ use tokio::{
     process::{Child, Command},
     sync::{Mutex, mpsc},
 };
-use xgsi_shared::clock::{Clock, SystemClock};
+use xgsi_shared::internal::{Clock, SystemClock};
 
 /// As in the templates.
 const TIMEOUT: Duration = Duration::from_secs(60);

@@ -9,11 +9,9 @@ use tokio::{
     process::{Child, Command},
 };
 use xgsi::engine::{Engine, emulator_config};
-use xgsi_processor::Services;
-use xgsi_shared::{
-    Item, Reader,
-    api::{Rows, Table},
-};
+use xgsi_core::{Item, rows::Rows, table::Table};
+use xgsi_processor::aws::Services;
+use xgsi_shared::Reader;
 
 use crate::oracle::{self, Shape, as_set};
 

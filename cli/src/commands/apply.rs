@@ -3,8 +3,8 @@
 use anyhow::Result;
 use itertools::Itertools;
 use serde_json::json;
-use xgsi_processor::{job::Tally, lifecycle::Action};
-use xgsi_shared::catalog::{Catalog, State};
+use xgsi_core::catalog::{Catalog, State};
+use xgsi_processor::{admin::Action, job::Tally};
 
 use super::plan;
 use crate::{
@@ -16,8 +16,8 @@ use crate::{
 const SAMPLE_ITEMS: usize = 1000;
 
 pub async fn run(global: &Global, yes: bool, activate: bool, scan: &Scan) -> Result<()> {
-    let (config, processor) = (global.definitions()?, global.operator().await?);
-    let plan = processor.plan(&config, SAMPLE_ITEMS, scan.options()).await?;
+    let (config, operator) = (global.definitions()?, global.operator().await?);
+    let plan = operator.planner.plan(&config, SAMPLE_ITEMS, scan.options()).await?;
     note(&plan::describe(&plan));
     plan.check(activate)?;
     let has_work = plan
@@ -28,13 +28,13 @@ pub async fn run(global: &Global, yes: bool, activate: bool, scan: &Scan) -> Res
     drop(plan);
 
     let mut tally = Tally::default();
-    for job in processor.apply(&config, activate, scan.options()).await? {
-        tally.add(&carry_out(&processor, &job, scan.no_wait).await?.unwrap_or_default());
+    for job in operator.publisher.apply(&config, activate, scan.options()).await? {
+        tally.add(&carry_out(&operator, &job, scan.no_wait).await?.unwrap_or_default());
     }
     if !scan.no_wait {
-        processor.confirm_applied(&config).await?;
+        operator.publisher.confirm_applied(&config).await?;
     }
-    let catalog = processor.catalog.refresh().await?;
+    let catalog = operator.store.catalog.refresh().await?;
     let states = catalog
         .live
         .keys()

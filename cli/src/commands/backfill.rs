@@ -2,11 +2,8 @@
 
 use anyhow::Result;
 use itertools::Itertools;
-use xgsi_processor::job::{
-    Tally, Work,
-    native::{self, Need},
-};
-use xgsi_shared::{Item, KeySchema, catalog::Blueprint, definition::Definition, printable};
+use xgsi_core::{Item, KeySchema, catalog::Blueprint, definition::Definition, printable};
+use xgsi_processor::job::{Need, Tally, Work, check_replication, native_attributes, native_need};
 
 use crate::{
     args::{Global, Scan},
@@ -20,10 +17,11 @@ const SAMPLE_ITEMS: usize = 1000;
 const EXAMPLES: usize = 3;
 
 pub async fn rescan(global: &Global, index: &str, scan: &Scan) -> Result<()> {
-    let processor = global.operator().await?;
-    let (table, indexes) = (processor.base_table().await?, processor.ready_generations(Some(index)).await?);
-    let job = processor.open_job(&table, Work::Rescan, indexes, scan.options()).await?;
-    let Some(tally) = carry_out(&processor, &job, scan.no_wait).await? else { return Ok(()) };
+    let operator = global.operator().await?;
+    let (table, indexes) =
+        (operator.store.base_table().await?, operator.generations.ready_generations(Some(index)).await?);
+    let job = operator.jobs.open(&table, Work::Rescan, indexes, scan.options()).await?;
+    let Some(tally) = carry_out(&operator, &job, scan.no_wait).await? else { return Ok(()) };
     let (items, entries) = (count(tally.items, "item", "items"), count(tally.entries, "entry", "entries"));
     Ok(global.output.report(&tally, || {
         format!("Read {items} and wrote {entries}, with {}.", units(tally.read_units, tally.write_units))
@@ -38,30 +36,30 @@ pub async fn into_gsi(
     yes: bool,
     scan: &Scan,
 ) -> Result<()> {
-    let (config, processor) = (global.definitions()?, global.operator().await?);
+    let (config, operator) = (global.definitions()?, global.operator().await?);
     let unknown = || {
         Usage(format!("the file defines no index {}; it has: {}", printable(index), config.indexes.keys().join(", ")))
     };
-    let (definition, table) = (config.indexes.get(index).ok_or_else(unknown)?, processor.base_table().await?);
-    native::check_replication(&table, is_only_writer)?;
-    let attributes = native::attributes(&table, definition, gsi)?;
+    let (definition, table) = (config.indexes.get(index).ok_or_else(unknown)?, operator.store.base_table().await?);
+    check_replication(&table, is_only_writer)?;
+    let attributes = native_attributes(&table, definition, gsi)?;
     let blueprint = Blueprint { definition: definition.clone(), key_schema: table.key() };
     let work = Work::IntoGsi { blueprint, attributes: attributes.clone() };
-    let sample = processor.sample(&table, SAMPLE_ITEMS, scan.options().rates(&table, &work, None).reads).await?;
+    let sample = operator.planner.sample(&table, SAMPLE_ITEMS, scan.options().rates(&table, &work, None).reads).await?;
     note(&preview(definition, &attributes, &table.key(), &sample.items));
     let names = attributes.iter().map(|name| printable(name)).join(" and ");
     note(&format!("From now on your application must write {names} itself: xgsi does not keep a native GSI up."));
     confirm(yes, &format!("Update the items of {}?", table.table_name))?;
     drop(sample);
 
-    processor.ensure_control_table(&table, &config.tables).await?;
-    let job = processor.open_job(&table, work, Vec::new(), scan.options()).await?;
-    let tally = carry_out(&processor, &job, false).await?.unwrap_or_default();
+    operator.tables.ensure_control_table(&table, &config.tables).await?;
+    let job = operator.jobs.open(&table, work, Vec::new(), scan.options()).await?;
+    let tally = carry_out(&operator, &job, false).await?.unwrap_or_default();
     Ok(global.output.report(&tally, || describe(&tally))?)
 }
 
 fn preview(definition: &Definition, attributes: &[String], schema: &KeySchema, items: &[Item]) -> String {
-    let needs = items.iter().map(|item| (item, native::need(definition, attributes, item))).collect_vec();
+    let needs = items.iter().map(|item| (item, native_need(definition, attributes, item))).collect_vec();
     let counts = needs.iter().counts_by(|(_, need)| match need {
         Need::Set(_) => "would be updated",
         Need::Nothing => "already have their keys",

@@ -5,8 +5,14 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
-use xgsi_processor::{Processor, Role, Services, job::Options};
-use xgsi_shared::{Config, Item, Query, Range, Reader, Value, api::Api};
+use xgsi_core::{Config, Item, Query, Range, Value};
+use xgsi_processor::{
+    admin::Operator,
+    aws::{Rate, Services},
+    host::Runner,
+    job::Options,
+};
+use xgsi_shared::{Reader, internal::Api};
 
 use super::{query, status};
 use crate::{
@@ -55,7 +61,7 @@ fn stock() -> [Item; 11] {
 struct Shop {
     dynamo: Api,
     reader: Reader,
-    operator: Processor,
+    operator: Operator,
 }
 
 pub async fn run() -> Result<()> {
@@ -64,10 +70,10 @@ pub async fn run() -> Result<()> {
     let shop = Shop {
         dynamo: services.dynamo.clone(),
         reader: Reader::over(services.dynamo.clone(), TABLE),
-        operator: Processor::new(services.clone(), TABLE, Role::Operator),
+        operator: Operator::new(&services, TABLE),
     };
     shop.open().await?;
-    let (runner, stop) = (Processor::new(services, TABLE, Role::Runner), CancellationToken::new());
+    let (runner, stop) = (Runner::new(&services, TABLE, Rate(None)), CancellationToken::new());
     let story = async {
         let _stop = stop.drop_guard_ref();
         shop.add_index().await?;
@@ -101,11 +107,11 @@ impl Shop {
             "\n== This xgsi.toml adds one overloaded index. No item is rewritten.\n\n{DEFINITIONS}\n$ xgsi apply --yes"
         ))?;
         let config = Config::parse(DEFINITIONS, "xgsi.toml")?;
-        for job in self.operator.apply(&config, true, Options::default()).await? {
-            let tally = self.operator.run_job(&job, &|_, _| {}).await?;
+        for job in self.operator.publisher.apply(&config, true, Options::default()).await? {
+            let tally = self.operator.jobs.run(&job, &|_, _| {}).await?;
             say(&format!("Read {} items and wrote {} entries.", tally.items, tally.entries))?;
         }
-        Ok(self.operator.confirm_applied(&config).await?)
+        Ok(self.operator.publisher.confirm_applied(&config).await?)
     }
 
     async fn show(&self, title: &str, key: &str, start: Option<&str>) -> Result<()> {
@@ -124,7 +130,7 @@ impl Shop {
     }
 
     async fn catch_up(&self) -> Result<()> {
-        match status::settle(&self.operator, Duration::from_secs(20)).await? {
+        match status::wait_until_caught_up(&self.operator, Duration::from_secs(20)).await? {
             Some(hindrance) => bail!("the index did not catch up: {hindrance}"),
             None => Ok(()),
         }

@@ -7,12 +7,12 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use itertools::Itertools;
-use xgsi_shared::{
+use xgsi_core::{
     Scalar,
-    api::{NativeIndex, Table},
     definition::{Projection, spell_name},
     key::KeyAttribute,
     limits::NAME_BYTES,
+    table::{NativeIndex, Table},
 };
 
 use crate::{
@@ -65,7 +65,7 @@ pub async fn run(global: &Global) -> Result<()> {
     if global.table.is_none() {
         bail!(Usage("name the table: xgsi init --table NAME".into()));
     }
-    let (table, path) = (global.operator().await?.base_table().await?, global.config.display());
+    let (table, path) = (global.operator().await?.store.base_table().await?, global.config.display());
     let mut text = format!("table = {}\n{EXAMPLE}", json(&table.table_name));
     for native in &table.global_secondary_indexes {
         let twin = twin_of(&table, native).lines().map(|line| format!("# {line}\n")).join("");

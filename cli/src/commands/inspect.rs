@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use itertools::Itertools;
-use xgsi_processor::lifecycle::inspect::IndexView;
+use xgsi_processor::admin::IndexView;
 
 use crate::{
     args::Global,
@@ -11,8 +11,8 @@ use crate::{
 };
 
 pub async fn run(global: &Global, key: &str) -> Result<()> {
-    let processor = global.operator().await?;
-    let inspection = processor.inspect(&parse_key(key, &processor.base_table().await?.key())?).await?;
+    let operator = global.operator().await?;
+    let inspection = operator.inspector.inspect(&parse_key(key, &operator.store.base_table().await?.key())?).await?;
     Ok(global.output.report(&inspection, || match &inspection.indexes[..] {
         _ if !inspection.exists => {
             "The table has no such item, so it should have no entries; `xgsi verify` finds any that are left.".into()

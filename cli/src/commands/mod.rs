@@ -36,7 +36,7 @@ pub async fn run(command: Command, global: Global) -> Result<ExitCode> {
         }
         Command::Demo => demo::run().await?,
         Command::Dev { port, data } => services::dev(port, data.as_deref()).await?,
-        Command::Run { max_rcu } => services::follow(global, max_rcu).await?,
+        Command::Run { max_rcu, log } => services::follow(global, max_rcu, log).await?,
         Command::Serve { port, allow_stale } => services::serve(global, port, allow_stale).await?,
         Command::Init => init::run(global).await?,
         Command::Plan { sample, rates } => plan::run(global, sample, &rates).await?,

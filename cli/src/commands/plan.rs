@@ -4,10 +4,7 @@ use anyhow::Result;
 use indicatif::HumanCount;
 use itertools::Itertools;
 use serde_json::json;
-use xgsi_processor::lifecycle::{
-    Action, Plan, Step,
-    estimate::{Estimate, Price, Sample},
-};
+use xgsi_processor::admin::{Action, Estimate, Plan, Price, Sample, Step};
 
 use crate::{
     args::{Global, Rates},
@@ -17,7 +14,7 @@ use crate::{
 
 pub async fn run(global: &Global, sample: usize, rates: &Rates) -> Result<()> {
     let config = global.definitions()?;
-    let plan = global.operator().await?.plan(&config, sample, rates.options()).await?;
+    let plan = global.operator().await?.planner.plan(&config, sample, rates.options()).await?;
     let result = json!({
         "table": config.table,
         "steps": plan.steps,

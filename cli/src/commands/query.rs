@@ -3,7 +3,8 @@
 use anyhow::Result;
 use futures::TryStreamExt;
 use itertools::Itertools;
-use xgsi_shared::{Index, Query, Range, Reader, Scalar, Value};
+use xgsi_core::{Index, Query, Range, Scalar, Value};
+use xgsi_shared::Reader;
 
 use crate::{
     args::{Form, Global, QueryArguments, RangeArguments},

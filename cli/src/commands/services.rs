@@ -4,7 +4,7 @@ use std::io;
 
 use anyhow::Result;
 use tokio_util::sync::CancellationToken;
-use xgsi_processor::{Role, job::Rate};
+use xgsi_processor::aws::{Rate, start_logging};
 
 use crate::{
     args::Global,
@@ -40,19 +40,14 @@ pub async fn dev(port: u16, data: Option<&str>) -> Result<()> {
     Ok(())
 }
 
-pub async fn follow(global: &Global, base_reads: Rate) -> Result<()> {
-    // The SDK logs whole requests at lower levels.
-    tracing_subscriber::fmt()
-        .json()
-        .flatten_event(true)
-        .with_max_level(tracing::Level::WARN)
-        .with_writer(io::stderr)
-        .init();
-    let (stop, processor) = (stop_signal()?, global.processor(Role::Runner).await?.with_base_reads(base_reads.0));
-    let table = processor.base_table().await?;
-    let waiting = if processor.catalog.get().await?.source.is_none() { ", from the first `xgsi apply` on" } else { "" };
+pub async fn follow(global: &Global, base_reads: Rate, level: tracing::Level) -> Result<()> {
+    start_logging(level, io::stderr);
+    let (stop, runner) = (stop_signal()?, global.runner(base_reads).await?);
+    let store = &runner.processor.store;
+    let table = store.base_table().await?;
+    let waiting = if store.catalog.get().await?.source.is_none() { ", from the first `xgsi apply` on" } else { "" };
     note(&format!("Keeping the indexes of {}{waiting}. Ctrl-C stops.", table.table_name));
-    processor.run(&stop).await;
+    runner.run(&stop).await;
     note("Stopped; the next run goes on from here.");
     Ok(())
 }

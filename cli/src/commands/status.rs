@@ -8,11 +8,8 @@ use std::{
 use anyhow::{Result, bail};
 use itertools::Itertools;
 use serde_json::json;
-use xgsi_processor::{
-    Processor,
-    lifecycle::status::{JobStatus, Status},
-};
-use xgsi_shared::{api::FaultKind, catalog::State, clock::Time};
+use xgsi_core::{catalog::State, fault::FaultKind, time::Time};
+use xgsi_processor::admin::{JobStatus, Operator, Status};
 
 use super::verify;
 use crate::{
@@ -31,15 +28,15 @@ const WAKE_INTERVAL: Duration = Duration::from_secs(2);
 const PATIENCE: Duration = Duration::from_secs(30);
 
 pub async fn run(global: &Global, check: bool, wait: bool, timeout: Option<Duration>) -> Result<ExitCode> {
-    let processor = global.operator().await?;
-    match processor.check_source().await {
+    let operator = global.operator().await?;
+    match operator.losses.check().await {
         // Credentials that may only read still get a status.
         Err(fault) if fault.kind == FaultKind::Denied => note(&format!("The table itself was not checked: {fault}")),
-        Ok(None) if processor.catalog.get().await?.source.is_none() => drop(processor.base_table().await?),
+        Ok(None) if operator.store.catalog.get().await?.source.is_none() => drop(operator.store.base_table().await?),
         checked => drop(checked?),
     }
-    let hindrance = if wait { settle(&processor, timeout.unwrap_or(Duration::MAX)).await? } else { None };
-    let status = processor.status(VIOLATIONS as usize).await?;
+    let hindrance = if wait { wait_until_caught_up(&operator, timeout.unwrap_or(Duration::MAX)).await? } else { None };
+    let status = operator.status(VIOLATIONS as usize).await?;
     global.output.report(&status, || describe(&status))?;
     match hindrance {
         _ if check && !status.trouble.is_empty() => Ok(ExitCode::from(TROUBLE)),
@@ -49,10 +46,10 @@ pub async fn run(global: &Global, check: bool, wait: bool, timeout: Option<Durat
 }
 
 /// Waits until every change made before now has reached finished indexes. Gives the reason if it stops short.
-pub async fn settle(processor: &Processor, timeout: Duration) -> Result<Option<&'static str>> {
-    let (asked_at, began, mut woken) = (processor.now(), Instant::now(), None);
+pub async fn wait_until_caught_up(operator: &Operator, timeout: Duration) -> Result<Option<&'static str>> {
+    let (asked_at, began, mut woken) = (operator.store.now(), Instant::now(), None);
     loop {
-        let status = processor.status(1).await?;
+        let status = operator.status(1).await?;
         let running = status
             .jobs
             .iter()
@@ -63,22 +60,24 @@ pub async fn settle(processor: &Processor, timeout: Duration) -> Result<Option<&
         let is_behind = status.caught_up_at < asked_at || status.generations.iter().any(|it| it.repairs_queued);
         let moved_at: Time = running.iter().map(|job| job.progress.touched_at).fold(asked_at, Time::max);
         let is_stalled =
-            processor.now().since(moved_at) > PATIENCE * 4 + Duration::from_secs(status.settle_seconds * 2);
-        return Ok(Some(match () {
-            () if status.generations.is_empty() || !is_busy && !is_behind => return Ok(None),
-            () if running.iter().any(|job| job.paused.is_some()) => "a job is paused",
-            () if status.processors == 0 && began.elapsed() > PATIENCE => "no processor is running",
-            () if is_building && is_stalled => "no build is moving; run `xgsi apply` again",
-            () if began.elapsed() > timeout => "the time is up",
-            () => {
-                if woken.is_none_or(|at: Instant| at.elapsed() > WAKE_INTERVAL) && !is_busy {
-                    woken = Some(Instant::now());
-                    processor.wake().await?;
-                }
-                tokio::time::sleep(if is_busy { POLL_INTERVAL * 4 } else { POLL_INTERVAL }).await;
-                continue;
-            }
-        }));
+            operator.store.now().since(moved_at) > PATIENCE * 4 + Duration::from_secs(status.settle_seconds * 2);
+        if status.generations.is_empty() || !is_busy && !is_behind {
+            return Ok(None);
+        }
+        let hindrances = [
+            (running.iter().any(|job| job.paused.is_some()), "a job is paused"),
+            (status.processors == 0 && began.elapsed() > PATIENCE, "no processor is running"),
+            (is_building && is_stalled, "no build is moving; run `xgsi apply` again"),
+            (began.elapsed() > timeout, "the time is up"),
+        ];
+        if let Some((_, hindrance)) = hindrances.into_iter().find(|(holds, _)| *holds) {
+            return Ok(Some(hindrance));
+        }
+        if woken.is_none_or(|at: Instant| at.elapsed() > WAKE_INTERVAL) && !is_busy {
+            woken = Some(Instant::now());
+            operator.queue.ping(&*operator.store.catalog.get().await?).await?;
+        }
+        tokio::time::sleep(if is_busy { POLL_INTERVAL * 4 } else { POLL_INTERVAL }).await;
     }
 }
 
@@ -119,7 +118,7 @@ fn describe_job(job: &JobStatus) -> String {
 }
 
 pub async fn set_paused(global: &Global, paused: bool) -> Result<()> {
-    let jobs = global.operator().await?.set_paused(paused).await?;
+    let jobs = global.operator().await?.jobs.set_paused(paused).await?;
     let (result, verb) = (json!({"jobs": jobs.len(), "paused": paused}), if paused { "Paused" } else { "Resumed" });
     Ok(global.output.report(&result, || format!("{verb} {} on Lambda.", count(jobs.len() as u64, "job", "jobs")))?)
 }

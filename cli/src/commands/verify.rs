@@ -3,8 +3,8 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
+use xgsi_core::catalog::State;
 use xgsi_processor::job::{Findings, Tally, Work};
-use xgsi_shared::catalog::State;
 
 use crate::{
     args::{Global, Scan},
@@ -15,15 +15,15 @@ use crate::{
 };
 
 pub async fn run(global: &Global, index: Option<&str>, work: Work, scan: &Scan) -> Result<ExitCode> {
-    let processor = global.operator().await?;
-    let (table, repair) = (processor.base_table().await?, work.is_repair());
+    let operator = global.operator().await?;
+    let (table, repair) = (operator.store.base_table().await?, work.is_repair());
     if repair {
         // A loss that is found after the repair began would outlast it.
-        processor.check_source().await?;
+        operator.losses.check().await?;
     }
-    let indexes = processor.ready_generations(index).await?;
-    let job = processor.open_job(&table, work, indexes, scan.options()).await?;
-    let Some(mut tally) = carry_out(&processor, &job, scan.no_wait).await? else { return Ok(ExitCode::SUCCESS) };
+    let indexes = operator.generations.ready_generations(index).await?;
+    let job = operator.jobs.open(&table, work, indexes, scan.options()).await?;
+    let Some(mut tally) = carry_out(&operator, &job, scan.no_wait).await? else { return Ok(ExitCode::SUCCESS) };
     for id in &job.indexes {
         tally.findings.entry(id.to_string()).or_default();
     }
@@ -39,7 +39,7 @@ pub async fn run(global: &Global, index: Option<&str>, work: Work, scan: &Scan) 
         "indexes": tally.findings,
     });
     global.output.report(&result, || describe(&tally))?;
-    let catalog = processor.catalog.refresh().await?;
+    let catalog = operator.store.catalog.refresh().await?;
     for id in job.indexes.iter().filter(|id| catalog.state(id) == State::Stale) {
         note(&format!("{id} is still marked stale; `xgsi status` gives the remedy."));
     }

@@ -1,5 +1,5 @@
 //! The Lambda function. `docs/deploying.md` lists the variables that set it up.
 
 fn main() -> std::process::ExitCode {
-    xgsi_processor::function::main()
+    xgsi_processor::host::bootstrap()
 }

@@ -3,21 +3,21 @@
 use std::{cell::Cell, time::Duration};
 
 use itertools::Itertools;
-use xgsi_shared::{
+use xgsi_core::{
     Index, Item,
-    api::{Fault, FaultKind},
     catalog::Catalog,
-    clock::Deadline,
     diff::Write,
+    fault::{Fault, FaultKind},
 };
+use xgsi_shared::internal::Deadline;
 
 use super::{
-    Tally,
+    model::Tally,
     worker::{PAGE_ROWS, Page, Worker, out_of_time},
 };
 use crate::{
-    message::Note,
-    protocol::{Claim, Target, Task, slices, write_units},
+    maintain::{Lookup, PendingWrite, Target, slices, write_units},
+    queue::Note,
 };
 
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
@@ -47,7 +47,7 @@ pub fn targets<'a>(indexes: &[&'a Index], items: &'a [Item], taken: &Cell<usize>
 }
 
 impl Worker<'_> {
-    pub(super) async fn backfill(&self, catalog: &Catalog, page: &mut Page, cutoff: Deadline) -> Result<(), Fault> {
+    pub async fn backfill(&self, catalog: &Catalog, page: &mut Page, cutoff: Deadline) -> Result<(), Fault> {
         let (indexes, taken) = (self.indexes(catalog), Cell::new(0));
         for slice in slices(targets(&indexes, &page.rows, &taken), |target| target.write.key()) {
             self.put_until_done(catalog, slice, page.window, &mut page.tally, cutoff).await?;
@@ -70,17 +70,17 @@ impl Worker<'_> {
         while !left.is_empty() {
             let pause =
                 RETRY_PAUSE.max(Duration::from_secs_f64(left.len() as f64 / self.writes.rate())).min(LONGEST_PAUSE);
-            if self.processor.clock().left(cutoff) <= pause {
+            if self.store.clock().left(cutoff) <= pause {
                 return Err(out_of_time(None));
             }
             tokio::time::sleep(pause).await;
-            let claims = left.iter().filter_map(|note| Claim::of(catalog, note)).collect_vec();
-            let window = self.processor.clock().after(catalog.window()).min(cutoff);
-            let base = self.processor.read_base(&claims, &self.reads, window).await;
-            let targets = base.targets(&claims);
-            let unread = claims.iter().zip(&targets).filter(|(_, target)| target.is_none());
+            let lookups = left.iter().filter_map(|note| Lookup::of(catalog, note)).collect_vec();
+            let window = self.store.clock().after(catalog.window()).min(cutoff);
+            let base = self.comparer.read_base(&lookups, &self.reads, window).await;
+            let targets = base.targets(&lookups);
+            let unread = lookups.iter().zip(&targets).filter(|(_, target)| target.is_none());
             let unread =
-                unread.map(|(claim, _)| Note::new(claim.index, claim.item, claim.key).into_owned()).collect_vec();
+                unread.map(|(lookup, _)| Note::new(lookup.index, lookup.item, lookup.key).into_owned()).collect_vec();
             // An entry that is gone by now was the stream's to remove, with a note.
             let puts =
                 targets.into_iter().flatten().filter(|target| matches!(target.write, Write::Put { .. })).collect();
@@ -97,9 +97,9 @@ impl Worker<'_> {
         window: Deadline,
         tally: &mut Tally,
     ) -> Result<Vec<Note<'static>>, Fault> {
-        let tasks = targets.into_iter().map(|target| Task::new(target, window)).collect_vec();
-        let fault = self.processor.write(catalog, &tasks).await;
-        self.processor.account(&tasks).await?;
+        let tasks = targets.into_iter().map(|target| PendingWrite::new(target, window)).collect_vec();
+        let fault = self.writer.write(catalog, &tasks).await;
+        self.writer.finish(&tasks).await?;
         match fault {
             Some(fault) if !fault.is_passing() => return Err(fault),
             Some(fault) if fault.kind == FaultKind::Throttled => self.writes.slow_down(),

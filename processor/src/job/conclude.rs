@@ -2,15 +2,22 @@
 
 use std::time::Duration;
 
-use xgsi_shared::{
+use xgsi_core::{
     IndexId,
-    api::Fault,
     catalog::{Catalog, INDEXES, Lineage, Phase},
-    clock::Time,
+    fault::Fault,
+    time::Time,
 };
 
-use super::{Job, Progress, Work};
-use crate::{Processor, heartbeat::Heartbeat, times::SCHEDULE};
+use super::{
+    Jobs,
+    model::{Job, Progress, Work},
+};
+use crate::{
+    health::{Heartbeat, Host, heartbeats},
+    maintain::UNREADABLE_RECORDS,
+    times::SCHEDULE,
+};
 
 /// How long to wait for a processor to show itself, at least. SQS can hold a ping back for 20 s.
 const PATIENCE: Duration = Duration::from_secs(25);
@@ -26,25 +33,26 @@ pub const NO_PROCESSOR: &str = "no processor is reading this table's stream, so 
     deploy the Lambda or start `xgsi run`, then run `xgsi apply` again: the backfill is saved \
     (on an idle table, a Lambda can take a minute to notice the first apply)";
 
-impl Processor {
+impl Jobs {
     /// Safe to repeat, and to run twice at once.
-    pub(super) async fn conclude(&self, job: &Job, progress: &Progress) -> Result<Conclusion, Fault> {
-        let catalog = self.catalog.refresh().await?;
+    pub async fn conclude(&self, job: &Job, progress: &Progress) -> Result<Conclusion, Fault> {
+        let catalog = self.store.catalog.refresh().await?;
         job.check_readable(&catalog)?;
         match job.work {
             Work::Build { activate } => {
                 // Until then a write from the scan, or from before it, could still land.
                 let settled_at = progress.touched_at + catalog.settle();
-                if self.now() < settled_at {
+                if self.store.now() < settled_at {
                     return Ok(Conclusion::NotBefore(settled_at));
                 }
-                let heartbeats = self.heartbeats().await?;
+                let heartbeats = heartbeats(&self.store.control).await?;
                 if !self.is_kept_up(&catalog, job, &heartbeats) {
-                    self.ping(&catalog).await?;
+                    self.queue.ping(&catalog).await?;
                     return Ok(Conclusion::NoProcessor(self.patience(&catalog, &heartbeats)));
                 }
                 for id in &job.indexes {
-                    self.control
+                    self.store
+                        .control
                         .update(INDEXES, &id.index, |lineage| make_ready(lineage?, id.generation, activate))
                         .await?;
                 }
@@ -54,24 +62,25 @@ impl Processor {
         }
         if job.is_durable() {
             self.change_job(job, |job| job.result = Some(progress.tally.clone())).await?;
-            self.control.empty(&job.partition()).await?;
+            self.store.control.empty(&job.partition()).await?;
         }
-        self.catalog.refresh().await.map(|_| Conclusion::Done)
+        self.store.catalog.refresh().await.map(|_| Conclusion::Done)
     }
 
     fn is_kept_up(&self, catalog: &Catalog, job: &Job, heartbeats: &[Heartbeat]) -> bool {
         let wanted: Vec<&IndexId> = job.indexes.iter().filter(|id| catalog.live.contains_key(id)).collect();
         let (Some(source), false) = (&catalog.source, wanted.is_empty()) else { return true };
-        let is_live = |at: Time| self.now().since(at) < catalog.settle() + PATIENCE;
-        heartbeats.iter().any(|it| is_live(it.at) && it.reads(source) && wanted.iter().all(|id| it.knows.contains(id)))
+        heartbeats.iter().any(|it| {
+            it.is_alive(catalog, self.store.now()) && it.reads(source) && wanted.iter().all(|id| it.knows.contains(id))
+        })
     }
 
     /// How long a live processor could take to show itself.
     fn patience(&self, catalog: &Catalog, heartbeats: &[Heartbeat]) -> Duration {
-        match self.queue_url(catalog) {
+        match self.queue.url(catalog) {
             Some(_) => PATIENCE + catalog.window(),
             // Only its schedule wakes a Lambda that has no queue.
-            None if heartbeats.iter().any(|it| it.caught_up_at.is_none()) => SCHEDULE + PATIENCE,
+            None if heartbeats.iter().any(|it| it.host() == Host::Lambda) => SCHEDULE + PATIENCE,
             None => catalog.window() * 2 + PATIENCE / 5,
         }
     }
@@ -89,13 +98,13 @@ impl Processor {
                 Some(lineage)
             };
             if is_whole && began_stale.is_some() {
-                self.control.update(INDEXES, &id.index, clear).await?;
+                self.store.control.update(INDEXES, &id.index, clear).await?;
             }
         }
         let covers_all = catalog.live.keys().all(|id| job.indexes.contains(id));
         if covers_all && progress.tally.findings.values().all(|findings| findings.left() == 0) {
             for (name, revision) in &job.began_unreadable {
-                self.control.delete_unchanged(crate::protocol::UNREADABLE_RECORDS, name, revision).await?;
+                self.store.control.delete_unchanged(UNREADABLE_RECORDS, name, revision).await?;
             }
         }
         Ok(())

@@ -5,14 +5,16 @@ use std::{cell::RefCell, collections::BTreeMap, time::Duration};
 use futures::{StreamExt, stream};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
-use xgsi_shared::api::Fault;
+use xgsi_core::fault::Fault;
+use xgsi_shared::internal::Deadline;
 
 use super::{
-    Job, Progress, Segment, Tally,
+    Jobs,
     conclude::{Conclusion, NO_PROCESSOR},
+    model::{Job, Progress, Segment, Tally},
     worker::Worker,
 };
-use crate::{Error, Processor, log_fault, refuse, times::pause};
+use crate::{Error, aws::log_fault, queue::Message, refuse, times::pause};
 
 /// Pages in hand at once. The segments take turns, so that writes do not follow one partition.
 const PAGES_IN_FLIGHT: usize = 6;
@@ -25,7 +27,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(500);
 const FAILURES: u32 = 30;
 
 /// What the segments of one run share.
-struct Run<'a> {
+struct LocalRun<'a> {
     worker: Worker<'a>,
     turns: Semaphore,
     /// Each segment as last saved.
@@ -34,11 +36,11 @@ struct Run<'a> {
     stop: CancellationToken,
 }
 
-impl Processor {
+impl Jobs {
     /// Runs a job to its end from its checkpoints. `report` is called several times a second.
-    pub async fn run_job(&self, job: &Job, report: &dyn Fn(&Job, &Progress)) -> Result<Tally, Error> {
+    pub async fn run(&self, job: &Job, report: &dyn Fn(&Job, &Progress)) -> Result<Tally, Error> {
         let (board, stop) = Default::default();
-        let run = Run { worker: Worker::new(self, job, 1), turns: Semaphore::new(PAGES_IN_FLIGHT), board, stop };
+        let run = LocalRun { worker: Worker::new(self, job, 1), turns: Semaphore::new(PAGES_IN_FLIGHT), board, stop };
         let progress = || Progress::of(job, run.board.borrow().values());
         let scan = async {
             let _ends_the_run = run.stop.drop_guard_ref();
@@ -56,24 +58,24 @@ impl Processor {
         // A repair must not depend on a processor that may be the very thing that is broken.
         let drain = async {
             while job.work.is_repair() && pause(&run.stop, POLL_INTERVAL).await {
-                let drained = self.drain_rows(self.clock().after(DRAIN_TIME)).await;
+                let drained = self.recheck_rows(self.store.clock().after(DRAIN_TIME)).await;
                 drained.unwrap_or_else(|fault| log_fault("drain the queue", &fault));
             }
         };
-        futures::join!(scan, attend, drain).0.and(self.note_uncertain().await)?;
+        futures::join!(scan, attend, drain).0.and(self.writer.note_uncertain().await)?;
         let progress = progress();
         report(job, &progress);
         if !progress.is_scanned() {
             // Another process finished this job first, or took it over.
-            return self.watch_job(job, report).await;
+            return self.watch(job, report).await;
         }
         let mut first_miss = None;
         loop {
             match self.conclude(job, &progress).await? {
                 Conclusion::Done => return Ok(progress.tally),
-                Conclusion::NotBefore(time) => self.sleep_until(time).await,
+                Conclusion::NotBefore(time) => self.store.sleep_until(time).await,
                 Conclusion::NoProcessor(patience)
-                    if self.now().since(*first_miss.get_or_insert(self.now())) > patience =>
+                    if self.store.now().since(*first_miss.get_or_insert(self.store.now())) > patience =>
                 {
                     return refuse(NO_PROCESSOR);
                 }
@@ -82,7 +84,16 @@ impl Processor {
         }
     }
 
-    async fn run_segment(&self, run: &Run<'_>, number: u32) -> Result<(), Fault> {
+    /// Acts on the notes in the control table's queue, and leaves its other messages to a processor.
+    async fn recheck_rows(&self, cutoff: Deadline) -> Result<(), Fault> {
+        let act = async |messages: &[Option<Message>]| {
+            self.rechecker.recheck(&Vec::from_iter(messages.iter().flatten().flat_map(Message::notes)), cutoff).await?;
+            Ok(messages.iter().map(|message| matches!(message, Some(Message::Notes(_)))).collect())
+        };
+        self.queue.drain_rows(cutoff, act).await
+    }
+
+    async fn run_segment(&self, run: &LocalRun<'_>, number: u32) -> Result<(), Fault> {
         let worker = &run.worker;
         let Some(loaded) = run.stop.run_until_cancelled(worker.load(number)).await else { return Ok(()) };
         let ((mut segment, mut revision), mut failures) = (loaded?, 0);
@@ -95,10 +106,10 @@ impl Processor {
             if run.stop.is_cancelled() {
                 return Ok(());
             }
-            let stepped = worker.step(number, &mut segment, self.clock().after(STEP_TIME)).await;
+            let stepped = worker.step(number, &mut segment, self.store.clock().after(STEP_TIME)).await;
             drop(turn);
             match stepped {
-                Ok(Some(time)) => drop(run.stop.run_until_cancelled(self.sleep_until(time)).await),
+                Ok(Some(time)) => drop(run.stop.run_until_cancelled(self.store.sleep_until(time)).await),
                 Ok(None) if worker.save(number, &segment, &mut revision).await? => failures = 0,
                 Ok(None) => match self.reload(&worker.job.name, worker.job.run).await? {
                     Some(Job { result: None, .. }) => (segment, revision) = worker.load(number).await?,
@@ -108,7 +119,7 @@ impl Processor {
                 Err(fault) if failures == 0 || fault.is_passing() && failures < FAILURES => {
                     failures += 1;
                     if pause(&run.stop, POLL_INTERVAL * failures).await {
-                        self.catalog.refresh().await?;
+                        self.store.catalog.refresh().await?;
                     }
                 }
                 Err(fault) => return Err(fault),
@@ -117,12 +128,12 @@ impl Processor {
     }
 
     /// Waits for a job that others are running.
-    pub async fn watch_job(&self, job: &Job, report: &dyn Fn(&Job, &Progress)) -> Result<Tally, Error> {
+    pub async fn watch(&self, job: &Job, report: &dyn Fn(&Job, &Progress)) -> Result<Tally, Error> {
         loop {
             let progress = self.progress(job).await?;
             match self.reload(&job.name, job.run).await? {
                 Some(Job { result: Some(tally), .. }) => {
-                    return self.catalog.refresh().await.map(|_| tally).map_err(Error::from);
+                    return self.store.catalog.refresh().await.map(|_| tally).map_err(Error::from);
                 }
                 Some(Job { paused: Some(reason), .. }) => {
                     return refuse(format!("the job is paused: {reason}; `xgsi resume` goes on"));

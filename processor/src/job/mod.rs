@@ -2,28 +2,34 @@
 //!
 //! A job is cut into segments, and `Worker::step` takes one segment one page further. `local`
 //! drives that in this process, and `remote` drives it from messages on the work queue.
+//!
+//! A checkpoint moves only past pages that are wholly done, and any page may be done twice. So a job can be killed at
+//! any point, or run twice at once, and still cover every item.
 
 mod backfill;
 mod conclude;
 mod local;
 mod model;
-pub mod native;
+mod native;
 mod remote;
 mod verify;
 mod worker;
 
-use xgsi_shared::{
-    IndexId,
-    api::{Fault, Table},
-    clock::Time,
-    control::Stored,
-};
+use std::rc::Rc;
 
-pub use self::model::{Findings, Job, Progress, Rate, Rates, Segment, Tally, Work};
-pub(crate) use self::worker::out_of_time;
+use xgsi_core::{IndexId, control::Stored, fault::Fault, table::Table, time::Time};
+
+use self::model::{Rates, Segment};
+pub use self::{
+    model::{Findings, Job, Progress, Tally, Work},
+    native::{Need, check_replication, native_attributes, native_need},
+    worker::out_of_time,
+};
 use crate::{
-    Error, Processor,
-    protocol::{UNREADABLE_RECORDS, Unreadable},
+    Error,
+    aws::{Rate, Store},
+    maintain::{Rechecker, UNREADABLE_RECORDS, Unreadable, Writer},
+    queue::Queue,
     refuse,
 };
 
@@ -62,24 +68,30 @@ impl Options {
     }
 }
 
-impl Processor {
+/// Opens, runs and concludes the jobs of one table.
+pub struct Jobs {
+    store: Store,
+    queue: Queue,
+    writer: Rc<Writer>,
+    rechecker: Rc<Rechecker>,
+}
+
+impl Jobs {
+    pub fn new(store: &Store, queue: &Queue, writer: &Rc<Writer>, rechecker: &Rc<Rechecker>) -> Self {
+        Self { store: store.clone(), queue: queue.clone(), writer: writer.clone(), rechecker: rechecker.clone() }
+    }
+
     /// Every job in the control table, finished ones included.
-    pub async fn jobs(&self) -> Result<Vec<Job>, Fault> {
+    pub async fn list(&self) -> Result<Vec<Job>, Fault> {
         // One that a newer release opened is that release's business.
-        Ok(self.control.rows(JOBS).await?.iter().filter_map(|row| Some(Stored::parse(row).ok()?.body)).collect())
+        Ok(self.store.control.rows(JOBS).await?.iter().filter_map(|row| Some(Stored::parse(row).ok()?.body)).collect())
     }
 
     /// Starts a job, or takes up the unfinished one that does the same. Nothing runs yet: pass it
-    /// to [`Processor::run_job`], or to [`Processor::dispatch`].
-    pub async fn open_job(
-        &self,
-        table: &Table,
-        work: Work,
-        indexes: Vec<IndexId>,
-        options: Options,
-    ) -> Result<Job, Error> {
-        let catalog = self.catalog.refresh().await?;
-        if options.on_lambda && self.queue_url(&catalog).is_none() {
+    /// to [`Jobs::run`], or to [`Jobs::dispatch`].
+    pub async fn open(&self, table: &Table, work: Work, indexes: Vec<IndexId>, options: Options) -> Result<Job, Error> {
+        let catalog = self.store.catalog.refresh().await?;
+        if options.on_lambda && self.queue.url(&catalog).is_none() {
             return refuse(
                 "no Lambda with a work queue has reported for this table; deploy one and wait a minute, or leave out `--on lambda`",
             );
@@ -87,28 +99,28 @@ impl Processor {
         let live = || indexes.iter().filter_map(|id| catalog.live.get(id));
         let derived_writes = match live().next() {
             Some(live) => {
-                let derived = self.control.api.describe(&live.index.table).await?;
+                let derived = self.store.control.api.describe(&live.index.table).await?;
                 derived.capacity()[1].or(derived.warm_capacity()[1])
             }
             None => None,
         };
         let width = (table.table_size_bytes / SEGMENT_BYTES).clamp(MIN_WIDTH, MAX_WIDTH) as u32;
         let unreadable = match work.is_repair() {
-            true => self.control.list::<Unreadable>(UNREADABLE_RECORDS).await?,
+            true => self.store.control.list::<Unreadable>(UNREADABLE_RECORDS).await?,
             false => Vec::new(),
         };
         let new = Job {
             name: Job::name_for(&work, &indexes),
-            run: self.clock().random(),
+            run: self.store.clock().random(),
             width: options.segments.unwrap_or(width),
             rates: options.rates(table, &work, derived_writes),
             on_lambda: options.on_lambda,
-            opened_at: self.now(),
+            opened_at: self.store.now(),
             // By then every cached catalog by which these generations are not kept up has expired.
             start_at: if matches!(work, Work::Build { .. })
                 || work.is_repair() && live().any(|it| it.generation.stale.is_some())
             {
-                self.now() + catalog.window()
+                self.store.now() + catalog.window()
             } else {
                 Time(0)
             },
@@ -139,12 +151,12 @@ impl Processor {
                 None => new.clone(),
             })
         };
-        Ok(self.control.update(JOBS, &new.name, take_up).await?.unwrap_or(new))
+        Ok(self.store.control.update(JOBS, &new.name, take_up).await?.unwrap_or(new))
     }
 
     /// The job's row as it is now; `None` if another run has replaced it.
     async fn reload(&self, name: &str, run: u64) -> Result<Option<Job>, Fault> {
-        Ok(self.control.get::<Job>(JOBS, name).await?.map(|row| row.body).filter(|job| job.run == run))
+        Ok(self.store.control.get::<Job>(JOBS, name).await?.map(|row| row.body).filter(|job| job.run == run))
     }
 
     async fn change_job(&self, job: &Job, change: impl Fn(&mut Job)) -> Result<(), Fault> {
@@ -153,12 +165,12 @@ impl Processor {
             change(&mut stored);
             Some(stored)
         };
-        self.control.update(JOBS, &job.name, change).await.map(drop)
+        self.store.control.update(JOBS, &job.name, change).await.map(drop)
     }
 
     /// How far a job's checkpoints have come.
     pub async fn progress(&self, job: &Job) -> Result<Progress, Fault> {
-        let rows = self.control.list::<Segment>(&job.partition()).await?;
+        let rows = self.store.control.list::<Segment>(&job.partition()).await?;
         Ok(Progress::of(job, rows.iter().map(|row| &row.body)))
     }
 }

@@ -1,48 +1,23 @@
 //! What a job is, and what it has done so far.
 
-use std::{collections::BTreeMap, fmt, str::FromStr};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use xgsi_shared::{
+use xgsi_core::{
     IndexId, Item,
-    api::{Fault, FaultKind},
     catalog::{Blueprint, Catalog, Stale},
-    clock::Time,
     control::Body,
+    fault::{Fault, FaultKind},
     key::hash,
+    time::Time,
     to_json,
 };
 
 use super::verify::Suspect;
-use crate::{Drift, message::Note};
+use crate::{aws::Rate, maintain::Drift, queue::Note};
 
 /// Examples kept of each kind of finding.
 const EXAMPLES: usize = 5;
-
-/// Capacity units a second; `None` is unlimited.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Rate(pub Option<f64>);
-
-impl FromStr for Rate {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match text.trim().parse::<f64>() {
-            Ok(units) if units >= 1.0 && units.is_finite() => Ok(Self(Some(units))),
-            _ if text.trim() == "unlimited" => Ok(Self(None)),
-            _ => Err("give a number of units a second, at least 1, or `unlimited`"),
-        }
-    }
-}
-
-impl fmt::Display for Rate {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0 {
-            Some(units) => write!(formatter, "{units:.0}"),
-            None => formatter.write_str("unlimited"),
-        }
-    }
-}
 
 /// What a job may use, over all its workers.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -112,13 +87,13 @@ pub struct Job {
 }
 
 impl Job {
-    pub(super) fn name_for(work: &Work, indexes: &[IndexId]) -> String {
+    pub fn name_for(work: &Work, indexes: &[IndexId]) -> String {
         let distinct = if let Work::Build { .. } = work { &Work::Rescan } else { work };
         format!("{}-{}", work.name(), &hash(&to_json(&(distinct, indexes)))[..12])
     }
 
     /// Fails if a newer release defined one of its generations, which must not pass for scanned.
-    pub(super) fn check_readable(&self, catalog: &Catalog) -> Result<(), Fault> {
+    pub fn check_readable(&self, catalog: &Catalog) -> Result<(), Fault> {
         match self.indexes.iter().find(|id| catalog.unreadable.contains(id)) {
             Some(id) => Err(Fault::new(FaultKind::Unreadable, "A job", format!("this release cannot read {id}"))),
             None => Ok(()),
@@ -132,11 +107,11 @@ impl Job {
     }
 
     /// A local verify keeps its state in memory, so that it needs no right to write.
-    pub(super) fn is_durable(&self) -> bool {
+    pub fn is_durable(&self) -> bool {
         self.on_lambda || !matches!(self.work, Work::Verify { .. })
     }
 
-    pub(super) fn partition(&self) -> String {
+    pub fn partition(&self) -> String {
         format!("segment#{}#{:016x}", self.name, self.run)
     }
 }
@@ -163,7 +138,7 @@ pub struct Segment {
 }
 
 impl Segment {
-    pub(super) fn is_done(&self) -> bool {
+    pub fn is_done(&self) -> bool {
         self.scanned && self.suspects.is_empty()
     }
 }
@@ -213,7 +188,7 @@ pub struct Tally {
     pub findings: BTreeMap<String, Findings>,
 }
 
-pub(super) fn keep_example<T>(examples: &mut Vec<T>, more: impl IntoIterator<Item = T>) {
+pub fn keep_example<T>(examples: &mut Vec<T>, more: impl IntoIterator<Item = T>) {
     examples.extend(more.into_iter().take(EXAMPLES.saturating_sub(examples.len())));
 }
 
@@ -253,7 +228,7 @@ pub struct Progress {
 }
 
 impl Progress {
-    pub(super) fn of<'a>(job: &Job, segments: impl IntoIterator<Item = &'a Segment>) -> Self {
+    pub fn of<'a>(job: &Job, segments: impl IntoIterator<Item = &'a Segment>) -> Self {
         let mut progress = Self { segments: job.segments(), ..Self::default() };
         for segment in segments {
             progress.tally.add(&segment.tally);

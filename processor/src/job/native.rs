@@ -5,20 +5,21 @@ use std::{collections::BTreeSet, time::Duration};
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 use serde_json::json;
-use xgsi_shared::{
+use xgsi_core::{
     Item, Value,
-    api::{Fault, FaultKind, PATIENCE, Table},
     catalog::Blueprint,
     definition::{Definition, NoKey, Rule, Template},
+    fault::{Fault, FaultKind},
     printable,
+    table::Table,
 };
+use xgsi_shared::internal::PATIENCE;
 
 use super::{
-    Tally,
-    model::keep_example,
+    model::{Tally, keep_example},
     worker::{Page, Worker},
 };
-use crate::{Error, protocol::write_units, refuse};
+use crate::{Error, maintain::write_units, refuse};
 
 const CONCURRENT_UPDATES: usize = 8;
 /// An item that changes under this many attempts in a row fails its page, which is then tried again.
@@ -49,7 +50,7 @@ fn sources(definition: &Definition) -> BTreeSet<&str> {
 }
 
 /// The key attributes of the GSI `gsi`, if it can hold the definition.
-pub fn attributes(table: &Table, definition: &Definition, gsi: &str) -> Result<Vec<String>, Error> {
+pub fn native_attributes(table: &Table, definition: &Definition, gsi: &str) -> Result<Vec<String>, Error> {
     let Some(native) = table.global_secondary_indexes.iter().find(|index| index.index_name == gsi) else {
         let known = table
             .global_secondary_indexes
@@ -106,7 +107,7 @@ pub fn check_replication(table: &Table, is_only_writer: bool) -> Result<(), Erro
 }
 
 /// What the item needs for the GSI whose key attributes are `attributes`.
-pub fn need(definition: &Definition, attributes: &[String], item: &Item) -> Need {
+pub fn native_need(definition: &Definition, attributes: &[String], item: &Item) -> Need {
     let mut keys = Vec::new();
     for key in definition.rules.iter().flat_map(|rule| rule.keys(item)) {
         match key {
@@ -158,7 +159,7 @@ fn update(table: &str, blueprint: &Blueprint, attributes: &[String], item: &Item
 }
 
 impl Worker<'_> {
-    pub(super) async fn fill_native(
+    pub async fn fill_native(
         &self,
         blueprint: &Blueprint,
         attributes: &[String],
@@ -176,10 +177,10 @@ impl Worker<'_> {
     }
 
     async fn fill_item(&self, blueprint: &Blueprint, attributes: &[String], mut item: Item) -> Result<Tally, Fault> {
-        let (control, key, mut tally) = (&self.processor.control, blueprint.key_schema.key(&item), Tally::default());
+        let (control, key, mut tally) = (&self.store.control, blueprint.key_schema.key(&item), Tally::default());
         let unfit = |tally, reason| Tally { violations: 1, violation_examples: vec![(key.clone(), reason)], ..tally };
         for _ in 0..ATTEMPTS {
-            let set = match need(&blueprint.definition, attributes, &item) {
+            let set = match native_need(&blueprint.definition, attributes, &item) {
                 Need::Set(set) => set,
                 Need::Unmatched | Need::Nothing => return Ok(tally),
                 Need::Violation(reason) => return Ok(unfit(tally, reason)),

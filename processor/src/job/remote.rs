@@ -2,14 +2,19 @@
 
 use std::time::Duration;
 
-use xgsi_shared::{api::Fault, catalog::Catalog, clock::Deadline};
+use xgsi_core::{catalog::Catalog, fault::Fault};
+use xgsi_shared::internal::Deadline;
 
 use super::{
-    Job, Progress, Segment,
+    Jobs,
     conclude::{Conclusion, NO_PROCESSOR},
+    model::{Job, Progress, Segment},
     worker::Worker,
 };
-use crate::{Processor, log_fault, message::Turn, pacer::Pacer};
+use crate::{
+    aws::{Pacer, log_fault},
+    queue::Turn,
+};
 
 /// Short, since notes wait behind turns for the queue's few workers.
 const TURN_TIME: Duration = Duration::from_secs(10);
@@ -21,15 +26,15 @@ const IDLE_TURNS: u32 = 20;
 /// The watchdog restarts a chain that has been silent for this long past its hold.
 const SILENCE: Duration = Duration::from_secs(600);
 
-impl Processor {
+impl Jobs {
     /// Sends a turn for each unfinished segment. Any earlier chain for the segment ends at its next step.
     pub async fn dispatch(&self, job: &Job) -> Result<(), Fault> {
-        self.restart_chains(&*self.catalog.get().await?, job, |_| true).await
+        self.restart_chains(&*self.store.catalog.get().await?, job, |_| true).await
     }
 
     /// Pauses the jobs on Lambda, or resumes them. Gives those that it changed.
     pub async fn set_paused(&self, paused: bool) -> Result<Vec<Job>, Fault> {
-        let mut jobs = self.jobs().await?;
+        let mut jobs = self.list().await?;
         jobs.retain(|job| job.on_lambda && job.result.is_none() && job.paused.is_some() != paused);
         for job in &jobs {
             self.change_job(job, |job| job.paused = paused.then(|| "`xgsi pause` was run".to_owned())).await?;
@@ -40,11 +45,11 @@ impl Processor {
         Ok(jobs)
     }
 
-    pub(crate) async fn revive_jobs(&self, catalog: &Catalog) -> Result<(), Fault> {
-        for job in self.jobs().await?.iter().filter(|job| job.on_lambda && job.result.is_none() && job.paused.is_none())
+    pub async fn revive(&self, catalog: &Catalog) -> Result<(), Fault> {
+        for job in self.list().await?.iter().filter(|job| job.on_lambda && job.result.is_none() && job.paused.is_none())
         {
             let is_silent = |segment: &Segment| {
-                self.now().since(segment.held_until.max(job.opened_at)) > SILENCE + catalog.settle()
+                self.store.now().since(segment.held_until.max(job.opened_at)) > SILENCE + catalog.settle()
             };
             self.restart_chains(catalog, job, is_silent).await?;
         }
@@ -57,7 +62,7 @@ impl Processor {
         job: &Job,
         wanted: impl Fn(&Segment) -> bool,
     ) -> Result<(), Fault> {
-        let rows = self.control.list::<Segment>(&job.partition()).await?;
+        let rows = self.store.control.list::<Segment>(&job.partition()).await?;
         let (fresh, mut turns) = (Segment::default(), Vec::new());
         let turn = |segment, number| Turn { job: job.name.clone(), run: job.run, segment, number }.body();
         for number in 0..job.segments() {
@@ -70,16 +75,16 @@ impl Processor {
         if Progress::of(job, segments()).is_scanned() && segments().all(&wanted) {
             turns.push(turn(None, 0));
         }
-        self.send(catalog, &turns, job.start_at.since(self.now())).await
+        self.queue.send(catalog, &turns, job.start_at.since(self.store.now())).await
     }
 
     /// On success the turn is spent: its successor is sent, or its chain has ended.
-    pub(crate) async fn take_turn(&self, turn: &Turn, cutoff: Deadline) -> Result<(), Fault> {
+    pub async fn take_turn(&self, turn: &Turn, cutoff: Deadline) -> Result<(), Fault> {
         let job = self.reload(&turn.job, turn.run).await?;
         let Some(job) = job.filter(|job| job.on_lambda && job.result.is_none() && job.paused.is_none()) else {
             return Ok(());
         };
-        let catalog = self.catalog.get().await?;
+        let catalog = self.store.catalog.get().await?;
         let mut progress = self.progress(&job).await?;
         if let Some(number) = turn.segment.filter(|number| *number < job.segments()) {
             // Shares are of the segments unfinished now, which only get fewer, so they never add up to more than the whole.
@@ -92,14 +97,12 @@ impl Processor {
         if !progress.is_scanned() {
             return Ok(());
         }
-        self.hurry_beat();
-        self.beat(&*self.catalog.refresh().await?).await;
         let again = |number| [Turn { segment: None, number, ..turn.clone() }.body()];
         match self.conclude(&job, &progress).await? {
             Conclusion::Done => Ok(()),
-            Conclusion::NotBefore(time) => self.send(&catalog, &again(0), time.since(self.now())).await,
+            Conclusion::NotBefore(time) => self.queue.send(&catalog, &again(0), time.since(self.store.now())).await,
             Conclusion::NoProcessor(_) if turn.segment.is_some() || turn.number < 3 => {
-                self.send(&catalog, &again(turn.segment.map_or(turn.number + 1, |_| 0)), TURN_TIME).await
+                self.queue.send(&catalog, &again(turn.segment.map_or(turn.number + 1, |_| 0)), TURN_TIME).await
             }
             Conclusion::NoProcessor(_) => self.change_job(&job, |job| job.paused = Some(NO_PROCESSOR.to_owned())).await,
         }
@@ -115,11 +118,12 @@ impl Processor {
         cutoff: Deadline,
     ) -> Result<bool, Fault> {
         let (mut segment, mut revision) = worker.load(number).await?;
-        let is_duplicate = turn.number < segment.turn || turn.number == segment.turn && self.now() < segment.held_until;
+        let is_duplicate =
+            turn.number < segment.turn || turn.number == segment.turn && self.store.now() < segment.held_until;
         if segment.is_done() || is_duplicate {
             return Ok(segment.is_done());
         }
-        (segment.turn, segment.held_until) = (turn.number, self.now() + HOLD_TIME);
+        (segment.turn, segment.held_until) = (turn.number, self.store.now() + HOLD_TIME);
         segment.idle_turns += 1;
         if segment.idle_turns > IDLE_TURNS {
             segment.idle_turns = 0;
@@ -127,7 +131,7 @@ impl Processor {
             self.change_job(worker.job, |job| job.paused = Some(reason.to_owned())).await?;
             return worker.save(number, &segment, &mut revision).await.map(|_| false);
         }
-        let (end, mut delay) = (self.clock().after(TURN_TIME).min(cutoff), Duration::ZERO);
+        let (end, mut delay) = (self.store.clock().after(TURN_TIME).min(cutoff), Duration::ZERO);
         let debt = || worker.reads.debt().max(worker.writes.debt());
         let pacers = [&worker.reads, &worker.writes];
         pacers.iter().zip(segment.slowed_to).for_each(|(pacer, rate)| pacer.resume(rate));
@@ -139,12 +143,12 @@ impl Processor {
             if segment.is_done() {
                 return Ok(true);
             }
-            if !delay.is_zero() || self.clock().left(end) <= debt() {
+            if !delay.is_zero() || self.store.clock().left(end) <= debt() {
                 break;
             }
             match worker.step(number, &mut segment, cutoff).await {
                 Ok(wait) => {
-                    (segment.idle_turns, delay) = (0, wait.map_or(Duration::ZERO, |time| time.since(self.now())))
+                    (segment.idle_turns, delay) = (0, wait.map_or(Duration::ZERO, |time| time.since(self.store.now())))
                 }
                 Err(fault) => {
                     log_fault("finish a page", &fault);
@@ -154,6 +158,6 @@ impl Processor {
         }
         // The next turn starts with no debt, so this one's is waited out on the queue.
         let next = Turn { number: turn.number + 1, ..turn.clone() };
-        self.send(catalog, &[next.body()], delay.max(debt())).await.map(|()| false)
+        self.queue.send(catalog, &[next.body()], delay.max(debt())).await.map(|()| false)
     }
 }

@@ -7,25 +7,19 @@ use std::{cell::Cell, time::Duration};
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use xgsi_shared::{
-    EntryKey, Index, Item,
-    api::Fault,
-    catalog::Catalog,
-    clock::{Deadline, Time},
-    diff::Write,
-};
+use xgsi_core::{EntryKey, Index, Item, catalog::Catalog, diff::Write, fault::Fault, time::Time};
+use xgsi_shared::internal::Deadline;
 
 use super::{
-    Segment, Tally,
     backfill::targets,
-    model::keep_example,
+    model::{Segment, Tally, keep_example},
     worker::{Page, Worker, out_of_time},
 };
 use crate::{
-    Drift,
-    message::Note,
-    pacer::Pacer,
-    protocol::{Claim, Target, Verdict, slices},
+    aws::Pacer,
+    health::heartbeats,
+    maintain::{Drift, Lookup, Target, Verdict, slices},
+    queue::Note,
 };
 
 /// The suspects that one process holds, over all segments.
@@ -70,12 +64,12 @@ impl Worker<'_> {
         capacity.saturating_sub(segment.suspects.iter().map(Suspect::size).sum())
     }
 
-    /// Whether the scan must wait for suspects to be settled.
-    pub(super) fn is_full(&self, segment: &Segment) -> bool {
+    /// Whether the scan must wait for suspects to be cleared or counted.
+    pub fn is_full(&self, segment: &Segment) -> bool {
         !segment.suspects.is_empty() && self.room(segment) < STORED_SUSPECT_BYTES / 4
     }
 
-    pub(super) async fn verify(
+    pub async fn verify(
         &self,
         catalog: &Catalog,
         number: u32,
@@ -110,7 +104,7 @@ impl Worker<'_> {
             None => {}
         }
         if segment.suspects.is_empty() {
-            segment.next_look = self.processor.now() + Duration::from_millis(250);
+            segment.next_look = self.store.now() + Duration::from_millis(250);
         }
         segment.suspects.extend(found.into_iter().map(|(_, suspect)| suspect));
         if backward.is_some() {
@@ -144,7 +138,7 @@ impl Worker<'_> {
             let verdicts = self.judge_all(&slice, &mut page.tally, cutoff).await?;
             found.extend(slice.iter().zip(verdicts).filter_map(|(target, verdict)| {
                 at += page.rows[at..].iter().position(|item| std::ptr::eq(item, target.item))?;
-                Some((at, Suspect::new(target, verdict, self.processor.now())?))
+                Some((at, Suspect::new(target, verdict, self.store.now())?))
             }));
             // The page will be cut before the rest.
             if found.iter().skip(1).map(|(_, suspect)| suspect.size()).sum::<usize>() > self.room(segment) {
@@ -163,17 +157,20 @@ impl Worker<'_> {
         cutoff: Deadline,
     ) -> Result<Found, Fault> {
         let keys = page.rows.iter().filter_map(|row| EntryKey::of(row, violations)).collect_vec();
-        let mut claims =
-            page.rows.iter().zip(&keys).map(|(row, key)| Claim::new(index, row, key)).enumerate().collect_vec();
-        claims.sort_by(|(_, one), (_, two)| one.id.cmp(&two.id));
-        let (positions, claims): (Vec<usize>, Vec<Claim>) = claims.into_iter().unzip();
+        let mut lookups =
+            page.rows.iter().zip(&keys).map(|(row, key)| Lookup::new(index, row, key)).enumerate().collect_vec();
+        lookups.sort_by(|(_, one), (_, two)| one.id.cmp(&two.id));
+        let (positions, lookups): (Vec<usize>, Vec<Lookup>) = lookups.into_iter().unzip();
         // The page has reserved these reads.
-        let base = self.processor.read_base(&claims, &Pacer::new(None), cutoff).await;
+        let base = self.comparer.read_base(&lookups, &Pacer::new(None), cutoff).await;
         page.tally.read_units += base.units;
-        let targets: Vec<Target> =
-            base.targets(&claims).into_iter().collect::<Option<_>>().ok_or_else(|| self.held_up(base.fault.clone()))?;
+        let targets: Vec<Target> = base
+            .targets(&lookups)
+            .into_iter()
+            .collect::<Option<_>>()
+            .ok_or_else(|| self.held_up(base.fault.clone()))?;
         let unwanted = targets.iter().zip(positions).filter(|(target, _)| matches!(target.write, Write::Delete { .. }));
-        let suspect = |target, row: &Item| Suspect::new(target, Verdict::of(target, Some(row)), self.processor.now());
+        let suspect = |target, row: &Item| Suspect::new(target, Verdict::of(target, Some(row)), self.store.now());
         Ok(unwanted
             .filter_map(|(target, at)| Some((at, suspect(target, &page.rows[at])?)))
             .sorted_by_key(|(at, _)| *at)
@@ -186,7 +183,7 @@ impl Worker<'_> {
         tally: &mut Tally,
         cutoff: Deadline,
     ) -> Result<Vec<Verdict>, Fault> {
-        let verdicts = self.processor.judge(&targets.iter().collect_vec(), cutoff).await;
+        let verdicts = self.comparer.judge(&targets.iter().collect_vec(), cutoff).await;
         tally.read_units += verdicts.units;
         verdicts
             .each
@@ -201,20 +198,18 @@ impl Worker<'_> {
     }
 
     /// Reads every suspect again: lets go of those that moved, and counts those that have stood long enough.
-    pub(super) async fn look_again(
-        &self,
-        catalog: &Catalog,
-        segment: &mut Segment,
-        cutoff: Deadline,
-    ) -> Result<(), Fault> {
-        let processor = self.processor;
-        let watched = segment.suspects.iter().filter_map(|suspect| Some((Claim::of(catalog, &suspect.note)?, suspect)));
-        let (claims, suspects): (Vec<Claim>, Vec<&Suspect>) =
+    pub async fn look_again(&self, catalog: &Catalog, segment: &mut Segment, cutoff: Deadline) -> Result<(), Fault> {
+        let watched =
+            segment.suspects.iter().filter_map(|suspect| Some((Lookup::of(catalog, &suspect.note)?, suspect)));
+        let (lookups, suspects): (Vec<Lookup>, Vec<&Suspect>) =
             watched.unique_by(|(_, it)| (&it.note.index, &it.note.entry)).unzip();
-        let (heartbeats, began) = (processor.heartbeats().await?, processor.now());
-        let base = processor.read_base(&claims, &self.reads, cutoff).await;
-        let targets: Vec<Target> =
-            base.targets(&claims).into_iter().collect::<Option<_>>().ok_or_else(|| self.held_up(base.fault.clone()))?;
+        let (heartbeats, began) = (heartbeats(&self.store.control).await?, self.store.now());
+        let base = self.comparer.read_base(&lookups, &self.reads, cutoff).await;
+        let targets: Vec<Target> = base
+            .targets(&lookups)
+            .into_iter()
+            .collect::<Option<_>>()
+            .ok_or_else(|| self.held_up(base.fault.clone()))?;
         let mut tally = Tally::default();
         let verdicts = self.judge_all(&targets, &mut tally, cutoff).await?;
         self.reads.correct(tally.read_units);
@@ -255,7 +250,7 @@ impl Worker<'_> {
                 _ => kept.push(suspect.clone()),
             }
         }
-        processor.note(catalog, to_mend.iter().map(|suspect| suspect.note.clone()), Duration::ZERO).await?;
+        self.queue.note(catalog, to_mend.iter().map(|suspect| suspect.note.clone()), Duration::ZERO).await?;
         kept.append(&mut to_mend);
 
         // Many looks keep an item that changes back and forth from seeming to stand still.
@@ -264,7 +259,7 @@ impl Worker<'_> {
         let youngest_repair =
             kept.iter().filter(|suspect| suspect.mending).map(|suspect| began.since(suspect.since)).min();
         let pause = youngest_repair.map_or(horizon, |waited| waited.max(Duration::from_secs(1))).min(horizon / looks);
-        (segment.suspects, segment.next_look) = (kept, processor.now() + pause);
+        (segment.suspects, segment.next_look) = (kept, self.store.now() + pause);
         segment.tally.add(&tally);
         Ok(())
     }

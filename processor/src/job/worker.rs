@@ -4,15 +4,24 @@ use std::{cell::Cell, time::Duration};
 
 use serde_json::json;
 use tokio::time::Instant;
-use xgsi_shared::{
-    Index, Item,
-    api::{Fault, FaultKind, Rows},
+use xgsi_core::{
+    Index, IndexId, Item,
     catalog::Catalog,
-    clock::{Deadline, Time},
+    fault::{Fault, FaultKind},
+    rows::Rows,
+    time::Time,
 };
+use xgsi_shared::internal::Deadline;
 
-use super::{Job, Rate, Segment, Tally, Work};
-use crate::{Processor, pacer::Pacer};
+use super::{
+    Jobs,
+    model::{Job, Segment, Tally, Work},
+};
+use crate::{
+    aws::{Pacer, Rate, Store},
+    maintain::{Comparer, Writer},
+    queue::Queue,
+};
 
 /// Rows that one page may lead to. Past this the page is cut, which bounds its memory.
 pub const PAGE_ROWS: usize = 4000;
@@ -22,7 +31,7 @@ const FIRST_PAGE_ITEMS: f64 = 10.0;
 const PAGE_SECONDS: f64 = 0.25;
 
 /// A page of a scan, and the window for writing what it yields.
-pub struct Page {
+pub(super) struct Page {
     pub rows: Vec<Item>,
     /// Where the next page starts.
     pub next: Option<Item>,
@@ -41,8 +50,11 @@ impl Page {
 }
 
 /// Works on the segments of one job, with some share of its rates.
-pub struct Worker<'a> {
-    pub processor: &'a Processor,
+pub(super) struct Worker<'a> {
+    pub store: &'a Store,
+    pub queue: &'a Queue,
+    pub writer: &'a Writer,
+    pub comparer: Comparer,
     pub job: &'a Job,
     pub reads: Pacer,
     pub writes: Pacer,
@@ -54,10 +66,20 @@ pub struct Worker<'a> {
 
 impl<'a> Worker<'a> {
     /// It gets one part in `shares` of the job's rates.
-    pub fn new(processor: &'a Processor, job: &'a Job, shares: u32) -> Self {
+    pub fn new(jobs: &'a Jobs, job: &'a Job, shares: u32) -> Self {
         let pacer = |rate: Rate| Pacer::new(rate.0.map(|units| units / f64::from(shares.max(1))));
         let (reads, writes) = (pacer(job.rates.reads), pacer(job.rates.writes));
-        Self { processor, job, reads, writes, cost: Cell::new(None), page_items: Cell::new(PAGE_ITEMS / 4.0) }
+        Self {
+            store: &jobs.store,
+            queue: &jobs.queue,
+            writer: &jobs.writer,
+            comparer: Comparer { store: jobs.store.clone() },
+            job,
+            reads,
+            writes,
+            cost: Cell::new(None),
+            page_items: Cell::new(PAGE_ITEMS / 4.0),
+        }
     }
 
     /// The job's generations that have not been dropped meanwhile.
@@ -68,14 +90,13 @@ impl<'a> Worker<'a> {
     /// Does one page, or one look at suspects. Gives the time to wait for, if nothing can be done yet.
     /// The segment changes only if all of the step succeeds.
     pub async fn step(&self, number: u32, segment: &mut Segment, cutoff: Deadline) -> Result<Option<Time>, Fault> {
-        let processor = self.processor;
-        if processor.now() < self.job.start_at {
+        if self.store.now() < self.job.start_at {
             return Ok(Some(self.job.start_at));
         }
         let knows_all = |catalog: &Catalog| self.job.indexes.iter().all(|id| catalog.has_heard_of(id));
-        let catalog = processor.catalog.get_unless(|catalog| !knows_all(catalog)).await?;
+        let catalog = self.store.catalog.get_unless(|catalog| !knows_all(catalog)).await?;
         self.job.check_readable(&catalog)?;
-        if !segment.suspects.is_empty() && processor.now() >= segment.next_look {
+        if !segment.suspects.is_empty() && self.store.now() >= segment.next_look {
             self.look_again(&catalog, segment, cutoff).await?;
         } else if segment.scanned || self.is_full(segment) {
             return Ok(Some(segment.next_look));
@@ -84,7 +105,7 @@ impl<'a> Worker<'a> {
         } else {
             self.do_page(&catalog, number, segment, cutoff).await?;
         }
-        segment.touched_at = processor.now();
+        segment.touched_at = self.store.now();
         Ok(None)
     }
 
@@ -158,7 +179,7 @@ impl<'a> Worker<'a> {
         limit: u64,
         cutoff: Deadline,
     ) -> Result<Option<Page>, Fault> {
-        let (control, width) = (&self.processor.control, self.job.width);
+        let (control, width) = (&self.store.control, self.job.width);
         let scan = |table: &str, number: u32| json!({"TableName": table, "Segment": number, "TotalSegments": width, "ConsistentRead": true});
         let (operation, mut request) = match self.backward(number) {
             None => ("Scan", scan(&control.base, number)),
@@ -172,7 +193,7 @@ impl<'a> Worker<'a> {
         if let Some(cursor) = &segment.cursor {
             request["ExclusiveStartKey"] = json!(cursor);
         }
-        let window = self.processor.clock().after(catalog.window()).min(cutoff);
+        let window = self.store.clock().after(catalog.window()).min(cutoff);
         let rows: Rows = control.api.attempt(operation, request.to_string().into()).await.inspect_err(|fault| {
             if fault.kind == FaultKind::Throttled {
                 self.reads.slow_down();
@@ -183,7 +204,7 @@ impl<'a> Worker<'a> {
     }
 
     /// For a segment that reads an index: its generation, and which segment of its table, or `None` for its violations.
-    pub fn backward(&self, number: u32) -> Option<(&xgsi_shared::IndexId, Option<u32>)> {
+    pub fn backward(&self, number: u32) -> Option<(&IndexId, Option<u32>)> {
         let (number, width) = (number.checked_sub(self.job.width)?, self.job.width);
         let part = number % (width + 1);
         Some((self.job.indexes.get((number / (width + 1)) as usize)?, (part < width).then_some(part)))
@@ -194,7 +215,7 @@ impl<'a> Worker<'a> {
         if !self.job.is_durable() {
             return Ok(Default::default());
         }
-        let row = self.processor.control.get(&self.job.partition(), &number.to_string()).await?;
+        let row = self.store.control.get(&self.job.partition(), &number.to_string()).await?;
         Ok(row.map(|row| (row.body, Some(row.revision))).unwrap_or_default())
     }
 
@@ -203,11 +224,8 @@ impl<'a> Worker<'a> {
         if !self.job.is_durable() {
             return Ok(true);
         }
-        let saved = self
-            .processor
-            .control
-            .swap(&self.job.partition(), &number.to_string(), revision.as_deref(), segment)
-            .await?;
+        let saved =
+            self.store.control.swap(&self.job.partition(), &number.to_string(), revision.as_deref(), segment).await?;
         Ok(saved.map(|saved| *revision = Some(saved)).is_some())
     }
 }

@@ -1,5 +1,5 @@
 //! The function, for the end-to-end tests.
 
 fn main() -> std::process::ExitCode {
-    xgsi_processor::function::main()
+    xgsi_processor::host::bootstrap()
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use xgsi_shared::{Item, clock::Time, to_json};
+use xgsi_core::{Item, time::Time, to_json};
 
 use super::{
     Answer, BASE, Cloud, QUEUE_URL, Skip,

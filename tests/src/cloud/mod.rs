@@ -9,7 +9,7 @@ pub mod table;
 
 use std::collections::BTreeMap;
 
-use xgsi_shared::{Item, clock::Time};
+use xgsi_core::{Item, time::Time};
 
 use self::{queue::Queue, stream::Stream, table::Table};
 

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use serde::Deserialize;
 use serde_json::json;
-use xgsi_shared::clock::Time;
+use xgsi_core::time::Time;
 
 use super::Skip;
 

@@ -10,7 +10,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use parking_lot::Mutex;
-use xgsi_shared::clock::{Clock, SystemClock};
+use xgsi_shared::internal::{Clock, SystemClock};
 
 use super::{Answer, Cloud};
 
@@ -37,7 +37,7 @@ pub fn respond(answer: Answer) -> Response {
         }
         Err(code) => (StatusCode::BAD_REQUEST, format!(r#"{{"__type":"{code}","message":"refused"}}"#)),
     };
-    (status, [("content-type", "application/x-amz-json-1.0")], body).into_response()
+    (status, [("content-type", "application/x-amz-json-1.0"), ("x-amzn-requestid", "REQUEST")], body).into_response()
 }
 
 async fn handle(State(server): State<Arc<Server>>, headers: HeaderMap, body: Bytes) -> Response {

@@ -4,7 +4,7 @@ use std::{ops::Range, time::Duration};
 
 use itertools::Itertools;
 use serde_json::json;
-use xgsi_shared::{Item, clock::Time, to_json};
+use xgsi_core::{Item, time::Time, to_json};
 
 use super::{
     Answer, BASE, Skip,

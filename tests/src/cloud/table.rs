@@ -4,7 +4,7 @@ use std::{borrow::Borrow, collections::BTreeMap, ops::Bound};
 
 use serde::{Serialize, Serializer};
 use sha2::{Digest, Sha256};
-use xgsi_shared::Item;
+use xgsi_core::Item;
 
 /// The partition key's hash, then both keys: the order in which a scan goes.
 pub type Place = (u32, String, String);

@@ -23,7 +23,7 @@ const OPERATIONS: [&str; 4] = ["BatchWriteItem", "BatchGetItem", "Scan", "SendMe
 pub(super) async fn play(world: &World) -> Outcome {
     let (deployment, config) = (Deployment::start(world, Mode::Lambda), world.config(&[("One", Shape::ByStatus)]));
     // On an idle table, a Lambda learns of the first apply from its schedule.
-    let schedule = sleep(world.settle).then(|()| deployment.patrol());
+    let schedule = sleep(world.settle).then(|()| deployment.run_watchdog());
     futures::join!(world.apply(&config, false), schedule).0.expect("calm weather");
     deployment.stop().await;
     for number in 0..BOUTS {

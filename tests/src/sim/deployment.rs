@@ -5,7 +5,7 @@ use std::{cell::RefCell, rc::Rc, time::Duration};
 use futures::future::{LocalBoxFuture, join_all};
 use tokio::{task::JoinHandle, time::sleep};
 use tokio_util::sync::CancellationToken;
-use xgsi_processor::{Processor, Role};
+use xgsi_processor::host::Function;
 
 use super::{World, network::up_to};
 use crate::cloud::stream;
@@ -33,7 +33,7 @@ pub struct Deployment {
 struct Pool {
     world: World,
     mode: Mode,
-    sandboxes: RefCell<[Option<Rc<Processor>>; SANDBOXES]>,
+    sandboxes: RefCell<[Option<Rc<Function>>; SANDBOXES]>,
     stop: CancellationToken,
 }
 
@@ -79,18 +79,18 @@ impl Deployment {
     }
 
     /// Runs the watchdog now.
-    pub async fn patrol(&self) {
+    pub async fn run_watchdog(&self) {
         self.pool.in_sandbox(async |lambda| self.pool.world.invoke(lambda, "{}").await).await;
     }
 }
 
 impl Pool {
     /// Runs the work on some sandbox. One that crashes comes back cold.
-    async fn in_sandbox<T>(&self, work: impl AsyncFnOnce(&Processor) -> T) -> Option<T> {
+    async fn in_sandbox<T>(&self, work: impl AsyncFnOnce(&Function) -> T) -> Option<T> {
         let (world, _busy) = (&self.world, self.world.busy());
         let cold = || match self.mode {
             Mode::Lambda => world.lambda(),
-            _ => world.process(Role::Lambda { queue: None, dead_letters: None, stream: None }),
+            _ => world.lambda_with(|wiring| (wiring.queue, wiring.dead_letters) = (None, None)),
         };
         let at = world.draw(|rng| rng.usize(..SANDBOXES));
         let lambda = self.sandboxes.borrow_mut()[at].get_or_insert_with(|| Rc::new(cold())).clone();
@@ -161,7 +161,7 @@ impl Pool {
 
     async fn run(&self) {
         while !self.stop.is_cancelled() {
-            self.world.risk(300, self.world.process(Role::Runner).run(&self.stop)).await;
+            self.world.risk(300, self.world.runner().run(&self.stop)).await;
             sleep(self.world.draw(|rng| up_to(rng, self.world.settle / 2))).await;
         }
     }
@@ -188,17 +188,17 @@ impl World {
         }
     }
 
-    fn next_due(&self) -> Option<xgsi_shared::clock::Time> {
+    fn next_due(&self) -> Option<xgsi_core::time::Time> {
         let cloud = &self.state().cloud;
         cloud.queued_rows().into_iter().chain(cloud.queue.next_due()).min()
     }
 
-    async fn has_caught_up(&self, mode: Mode, time: xgsi_shared::clock::Time) -> bool {
+    async fn has_caught_up(&self, mode: Mode, time: xgsi_core::time::Time) -> bool {
         if !matches!(mode, Mode::Runners(_)) {
             return self.state().cloud.stream.shards.iter().all(|shard| shard.acknowledged >= shard.records.len());
         }
         // The runner's own word, so that a false claim shows as a wrong index.
-        let status = self.process(Role::Operator).status(1).await.expect("calm weather");
+        let status = self.operator().status(1).await.expect("calm weather");
         status.generations.is_empty() || status.caught_up_at > time + self.settle / 4
     }
 }

@@ -5,10 +5,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use fastrand::Rng;
 use tokio::{sync::oneshot, time::sleep};
-use xgsi_shared::{
-    api::{ATTEMPT_TIME, Fault, Transport},
-    clock::{Clock, Time},
-};
+use xgsi_core::{fault::Fault, time::Time};
+use xgsi_shared::internal::{ATTEMPT_TIME, Clock, Transport};
 
 use super::world::{State, World};
 
@@ -107,16 +105,16 @@ impl State {
         }
         let longest = if rng.f64() < weather.slow { settle / 2 } else { Duration::from_millis(10) };
         let delay = up_to(rng, longest);
-        match () {
-            () if rng.f64() < weather.throttled => Fate::refused("ThrottlingException"),
-            () if rng.f64() < weather.failed_but_applied => Fate::fails_then_lands(up_to(rng, settle / 2)),
-            () if rng.f64() < weather.very_late && operation == "BatchWriteItem" => {
-                Fate::fails_then_lands(up_to(rng, Duration::from_secs(840)))
-            }
-            () if rng.f64() < weather.slow_answer => {
-                Fate { answered_after: delay + up_to(rng, Duration::from_secs(6)), ..Fate::lands_after(delay) }
-            }
-            () => Fate::lands_after(delay),
+        if rng.f64() < weather.throttled {
+            Fate::refused("ThrottlingException")
+        } else if rng.f64() < weather.failed_but_applied {
+            Fate::fails_then_lands(up_to(rng, settle / 2))
+        } else if rng.f64() < weather.very_late && operation == "BatchWriteItem" {
+            Fate::fails_then_lands(up_to(rng, Duration::from_secs(840)))
+        } else if rng.f64() < weather.slow_answer {
+            Fate { answered_after: delay + up_to(rng, Duration::from_secs(6)), ..Fate::lands_after(delay) }
+        } else {
+            Fate::lands_after(delay)
         }
     }
 }

@@ -1,7 +1,7 @@
 //! What a seed plays: a storm, or a series of bouts.
 
 use fastrand::Rng;
-use xgsi_shared::catalog::Cause;
+use xgsi_core::catalog::Cause;
 
 use super::{Call, Mode, World, bouts, simulate, storm};
 

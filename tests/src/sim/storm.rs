@@ -5,11 +5,11 @@ use std::{cell::RefCell, ops::Range, time::Duration};
 use fastrand::Rng;
 use serde_json::json;
 use tokio::time::sleep;
-use xgsi_processor::{Error, Role, job::Work};
-use xgsi_shared::{
+use xgsi_core::{
     Config,
     catalog::{Cause, Live, Phase},
 };
+use xgsi_processor::{Error, job::Work};
 
 use super::{Deployment, Mode, Outcome, Weather, World, network::up_to};
 use crate::{
@@ -88,7 +88,7 @@ impl Scenario {
             self.storm(&weather).await;
         }
         world.quiesce(self.mode).await;
-        self.patrol().await;
+        self.run_watchdog().await;
         let (right, stale) = self.judge().await;
 
         self.calmly(self.finish_applying()).await;
@@ -103,11 +103,11 @@ impl Scenario {
         deployment.stop().await;
     }
 
-    async fn patrol(&self) {
+    async fn run_watchdog(&self) {
         let deployment = Deployment::start(&self.world, self.mode);
         match self.mode {
             Mode::Runners(_) => sleep(self.world.settle).await,
-            _ => deployment.patrol().await,
+            _ => deployment.run_watchdog().await,
         }
         // A watchdog that crashed may have left dead letters hidden for a while.
         while !self.world.state().cloud.dead_letters.messages.is_empty() {
@@ -241,12 +241,12 @@ impl Scenario {
 
     /// Something that an operator does.
     async fn command(&self) -> Result<(), Error> {
-        let (world, operator) = (&self.world, self.world.process(Role::Operator));
+        let (world, operator) = (&self.world, self.world.operator());
         let (choice, on_lambda) = world.draw(|rng| (rng.u8(..10), rng.bool() && self.mode == Mode::Lambda));
-        let live = Vec::from_iter(operator.catalog.get().await?.live.keys().cloned());
+        let live = Vec::from_iter(operator.store.catalog.get().await?.live.keys().cloned());
         match (choice, world.draw(|rng| rng.choice(live))) {
-            (0, Some(id)) => operator.drop_generation(&id).await,
-            (1, Some(id)) => operator.activate(&id).await,
+            (0, Some(id)) => operator.generations.drop_generation(&id).await,
+            (1, Some(id)) => operator.generations.activate(&id).await,
             (2..4, Some(_)) => {
                 world.scan(Work::Verify { repair: choice == 2, sample: None }, on_lambda).await.map(drop)
             }
@@ -263,8 +263,8 @@ impl Scenario {
 
     /// What the messages tell an operator to do: apply again, drop what has no table, and repair what is stale.
     async fn finish_applying(&self) -> Result<(), Error> {
-        let (config, operator) = (self.config.borrow().clone(), self.world.process(Role::Operator));
-        let is_first = operator.catalog.get().await?.source.is_none();
+        let (config, operator) = (self.config.borrow().clone(), self.world.operator());
+        let is_first = operator.store.catalog.get().await?.source.is_none();
         match self.world.apply(&config, false).await {
             // As the message says: on an idle table, a Lambda learns of the first apply from its schedule.
             Err(Error::Refused(_)) if is_first => {
@@ -274,19 +274,19 @@ impl Scenario {
             applied => applied?,
         }
         let is_stale = |live: &Live| live.generation.is_repairable() && live.generation.stale.is_some();
-        let catalog = operator.catalog.refresh().await?;
+        let catalog = operator.store.catalog.refresh().await?;
         for live in catalog.live.values().filter(|it| !it.generation.has_table()) {
-            operator.drop_generation(&live.index.id).await?;
+            operator.generations.drop_generation(&live.index.id).await?;
         }
         if catalog.live.values().any(is_stale) {
             self.world.scan(Work::Verify { repair: true, sample: None }, false).await?;
         }
-        operator.confirm_applied(&config).await
+        operator.publisher.confirm_applied(&config).await
     }
 
     /// Checks every finished generation. Gives the number that are right, and why the others are stale.
     async fn judge(&self) -> (usize, Vec<Cause>) {
-        let catalog = self.world.process(Role::Operator).catalog.get().await.expect("calm weather");
+        let catalog = self.world.operator().store.catalog.get().await.expect("calm weather");
         let (mut right, mut causes) = (0, Vec::new());
         for live in catalog.live.values().filter(|live| live.generation.phase == Phase::Ready) {
             let id = &live.index.id;

@@ -6,12 +6,16 @@ use fastrand::Rng;
 use itertools::Itertools;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::{sync::Notify, time::Instant};
+use xgsi_core::{Config, IndexId, Item, names::derived_table, time::Time};
 use xgsi_processor::{
-    Error, Processor, Role, Services,
+    Error,
+    admin::Operator,
+    aws::{Rate, Services},
+    host::{Event, Function, Response, Runner, Wiring},
     job::{Job, Options, Tally, Work},
-    lambda::{Event, Response},
+    maintain::DEFAULT_BASE_READS,
 };
-use xgsi_shared::{Config, IndexId, Item, Reader, api::Api, clock::Time, names::derived_table};
+use xgsi_shared::{Reader, internal::Api};
 
 use super::network::{Call, Fate, Port, Weather};
 use crate::{
@@ -50,10 +54,10 @@ pub struct World {
     pub(super) news: Arc<Notify>,
 }
 
-async fn carry_out(operator: &Processor, job: &Job) -> Result<Tally, Error> {
+async fn carry_out(operator: &Operator, job: &Job) -> Result<Tally, Error> {
     match job.on_lambda {
-        true => Ok(operator.dispatch(job).await.map(|()| Tally::default())?),
-        false => operator.run_job(job, &|_, _| {}).await,
+        true => Ok(operator.jobs.dispatch(job).await.map(|()| Tally::default())?),
+        false => operator.jobs.run(job, &|_, _| {}).await,
     }
 }
 
@@ -114,22 +118,30 @@ impl World {
         Api::new(port.clone(), port)
     }
 
-    pub fn process(&self, role: Role) -> Processor {
-        let api = self.api(match role {
-            Role::Lambda { .. } => "lambda",
-            Role::Runner => "runner",
-            Role::Operator => "operator",
-        });
-        Processor::new(Services { dynamo: api.clone(), streams: api.clone(), sqs: api }, BASE, role)
+    fn services(&self, caller: &'static str) -> Services {
+        let api = self.api(caller);
+        Services { dynamo: api.clone(), streams: api.clone(), sqs: api }
+    }
+
+    pub fn operator(&self) -> Operator {
+        Operator::new(&self.services("operator"), BASE)
+    }
+
+    pub fn runner(&self) -> Runner {
+        Runner::new(&self.services("runner"), BASE, Rate(Some(DEFAULT_BASE_READS)))
     }
 
     /// A cold sandbox of the function.
-    pub fn lambda(&self) -> Processor {
-        self.process(Role::Lambda {
-            queue: Some(QUEUE_URL.into()),
-            dead_letters: Some(DEAD_LETTER_URL.into()),
-            stream: None,
-        })
+    pub fn lambda(&self) -> Function {
+        self.lambda_with(|_| {})
+    }
+
+    /// One that is wired otherwise than by the templates.
+    pub fn lambda_with(&self, change: impl FnOnce(&mut Wiring)) -> Function {
+        let (queue, dead_letters) = (Some(QUEUE_URL.into()), Some(DEAD_LETTER_URL.into()));
+        let mut wiring = Wiring { queue, dead_letters, stream: None, base_reads: Rate(Some(DEFAULT_BASE_READS)) };
+        change(&mut wiring);
+        Function::new(&self.services("lambda"), BASE, wiring)
     }
 
     pub fn reader(&self) -> Reader {
@@ -157,20 +169,20 @@ impl World {
     }
 
     /// `None` if the invocation failed as a whole, or ran out of time.
-    pub async fn invoke(&self, lambda: &Processor, event: &str) -> Option<Response> {
+    pub async fn invoke(&self, lambda: &Function, event: &str) -> Option<Response> {
         let _busy = self.busy();
         tokio::time::timeout(TIMEOUT, lambda.invoke(&Event::parse(event), TIMEOUT)).await.ok()?.ok()
     }
 
     /// Whether all of the records were acknowledged.
-    pub async fn deliver(&self, lambda: &Processor, records: &[&String]) -> bool {
+    pub async fn deliver(&self, lambda: &Function, records: &[&String]) -> bool {
         self.invoke(lambda, &stream::event(records))
             .await
             .is_some_and(|response| response.batch_item_failures.is_empty())
     }
 
     /// Hands the due messages over, and deletes those that are acknowledged.
-    pub async fn pump(&self, lambda: &Processor) {
+    pub async fn pump(&self, lambda: &Function) {
         let messages = self.state().cloud.queue.receive(10, self.now());
         if let Some(response) =
             self.invoke(lambda, &queue::event(&messages)).await.filter(|_| !self.happens(|it| it.lost_acknowledgement))
@@ -192,8 +204,8 @@ impl World {
 
     /// `xgsi apply`. Jobs on Lambda are only started.
     pub async fn apply(&self, config: &Config, on_lambda: bool) -> Result<(), Error> {
-        let operator = self.process(Role::Operator);
-        for job in operator.apply(config, true, Options { on_lambda, ..OPTIONS }).await? {
+        let operator = self.operator();
+        for job in operator.publisher.apply(config, true, Options { on_lambda, ..OPTIONS }).await? {
             carry_out(&operator, &job).await?;
         }
         Ok(())
@@ -201,14 +213,15 @@ impl World {
 
     /// Opens a job on every ready generation.
     pub async fn open_job(&self, work: Work, on_lambda: bool) -> Result<Job, Error> {
-        let operator = self.process(Role::Operator);
-        let (table, indexes) = (operator.base_table().await?, operator.ready_generations(None).await?);
-        operator.open_job(&table, work, indexes, Options { on_lambda, ..OPTIONS }).await
+        let operator = self.operator();
+        let (table, indexes) =
+            (operator.store.base_table().await?, operator.generations.ready_generations(None).await?);
+        operator.jobs.open(&table, work, indexes, Options { on_lambda, ..OPTIONS }).await
     }
 
     /// `xgsi backfill` or `xgsi verify`. A job on Lambda is only started.
     pub async fn scan(&self, work: Work, on_lambda: bool) -> Result<Tally, Error> {
-        carry_out(&self.process(Role::Operator), &self.open_job(work, on_lambda).await?).await
+        carry_out(&self.operator(), &self.open_job(work, on_lambda).await?).await
     }
 
     /// How a generation differs from what the oracle makes of the base table: nothing, if it is right.

@@ -4,7 +4,7 @@ use std::process::Stdio;
 
 use itertools::Itertools;
 use serde_json::json;
-use xgsi_shared::steers_display;
+use xgsi_core::steers_display;
 use xgsi_tests::{
     cloud::server::respond,
     item,
@@ -172,7 +172,7 @@ async fn a_table_of_unlike_items_stays_narrow_and_an_emptied_catalog_has_a_way_o
 
     let control = Sandbox::on(&sandbox.url, "App.xgsi");
     for row in sandbox.scan("App.xgsi").await {
-        control.change(&xgsi_shared::EntryKey::of(&row, false).unwrap().to_item(), None).await;
+        control.change(&xgsi_core::EntryKey::of(&row, false).unwrap().to_item(), None).await;
     }
     sandbox.xgsi("status --check").await.exits(3).says("table App.xgsi.It.1 is not kept up");
     sandbox.xgsi("drop It --yes").await.exits(0).says("Deleted App.xgsi.It.1");

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use itertools::Itertools;
 use serde_json::json;
-use xgsi_shared::{Item, Query, Value, api::Table};
+use xgsi_core::{Item, Query, Value, table::Table};
 use xgsi_tests::{sandbox::Sandbox, typed};
 
 use crate::native::{self, Question, gsi, ranges};

@@ -2,16 +2,16 @@
 
 use std::{process::Stdio, time::Duration};
 
-use axum::http::HeaderMap;
+use axum::{body::Bytes, http::HeaderMap};
 use itertools::Itertools;
 use serde_json::{Value, json};
 use tokio::io::AsyncReadExt;
 use tokio_rustls::rustls::crypto::aws_lc_rs::kx_group::{SECP256R1, SECP384R1, X25519};
-use xgsi_shared::clock::{Clock, SystemClock};
+use xgsi_shared::internal::{Clock, SystemClock};
 use xgsi_tests::{
     cloud::{
         QUEUE_URL, queue,
-        server::{Server, respond},
+        server::{Server, operation, respond},
         stream,
     },
     item,
@@ -21,6 +21,14 @@ use xgsi_tests::{
     sandbox::{Sandbox, binary, command},
     tls::Front,
 };
+
+/// Ends the function, and gives its log as JSON lines and as text.
+async fn log_of(mut function: Function) -> (Vec<Value>, String) {
+    let (mut stdout, mut log) = (function.process.stdout.take().unwrap(), String::new());
+    function.process.kill().await.unwrap();
+    stdout.read_to_string(&mut log).await.unwrap();
+    (log.lines().map(|line| serde_json::from_str(line).unwrap()).collect(), log)
+}
 
 #[tokio::test(flavor = "multi_thread")]
 async fn it_handles_stream_events_and_queue_events_and_logs_no_item() {
@@ -53,11 +61,8 @@ async fn it_handles_stream_events_and_queue_events_and_logs_no_item() {
     sandbox.converges("One.1", Shape::ByStatus).await;
     assert_eq!(function.invoke(r#"{"source":"aws.events"}"#).await.0, done);
 
-    let (mut stdout, mut log) = (function.process.stdout.take().unwrap(), String::new());
-    function.process.kill().await.unwrap();
-    stdout.read_to_string(&mut log).await.unwrap();
+    let (lines, log) = log_of(function).await;
     assert!(!log.contains("secret"), "{log}");
-    let lines = log.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()).collect_vec();
     let total = |metric: &str| {
         lines.iter().filter(|line| line["_aws"].is_object()).filter_map(|line| line[metric].as_u64()).sum::<u64>()
     };
@@ -101,4 +106,34 @@ async fn it_speaks_tls_with_any_usual_curve_and_only_to_a_server_that_it_trusts(
         assert_eq!(invoke(&server, &server).await, (true, true), "{curve:?}");
     }
     assert_eq!(invoke(&Front::start(&url).await, &Front::start(&url).await).await, (false, false));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_fault_is_logged_with_where_it_was_met_and_with_its_message_unless_that_could_quote_an_item() {
+    let (server, url) = Server::start().await;
+    drop(Sandbox::on(&url, "App").index(&Shape::ByStatus.section("One")).await);
+    for (code, reason) in [("AccessDeniedException", json!("refused")), ("ValidationException", Value::Null)] {
+        let cloud = server.clone();
+        let refuse_writes = async move |headers: HeaderMap, body: Bytes| match operation(&headers) {
+            "BatchWriteItem" => respond(Err(code)),
+            other => respond(cloud.carry_out(other, &body)),
+        };
+        let url = format!("http://{}", xgsi_tests::serve(axum::Router::new().fallback(refuse_writes)).await);
+        let mut lambda = command(binary("xgsi-lambda"), &url);
+        let mut function =
+            Function::start(lambda.envs([("XGSI_TABLE", "App"), ("XGSI_LOG", "trace")]).stdout(Stdio::piped())).await;
+        let order = item([("PK", "secret"), ("SK", "ORDER"), ("status", "secret")]);
+        function
+            .invoke(stream::event([stream::record(&order, None, Some(&order), 1, SystemClock.now())]))
+            .await
+            .0
+            .unwrap();
+
+        let (lines, log) = log_of(function).await;
+        assert!(!log.contains("secret") && log.contains("handled an event"), "{log}");
+        let fault = lines.iter().find(|line| line["code"] == code).unwrap();
+        let fields = ["operation", "table", "index", "aws_request_id", "reason"].map(|name| &fault[name]);
+        assert_eq!(json!(fields), json!(["BatchWriteItem", "App.xgsi.One.1", "One", "REQUEST", reason]));
+        assert_eq!(fault["span"], json!({"name": "invocation", "request_id": "1", "table": "App"}));
+    }
 }

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use serde_json::json;
-use xgsi_shared::Item;
+use xgsi_core::Item;
 use xgsi_tests::{
     cloud::server::Server,
     item,

@@ -5,7 +5,7 @@ use std::{cell::Cell, time::Duration};
 use itertools::Itertools;
 use serde_json::json;
 use tokio::time::sleep;
-use xgsi_shared::{EntryKey, Item, Query, api::FaultKind};
+use xgsi_core::{EntryKey, Item, Query, fault::FaultKind};
 use xgsi_tests::{
     item,
     oracle::{Shape, key},

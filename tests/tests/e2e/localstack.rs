@@ -5,7 +5,7 @@ use std::{path::PathBuf, time::Duration};
 use itertools::Itertools;
 use serde_json::{Value, json};
 use tokio::process::Command;
-use xgsi_shared::Item;
+use xgsi_core::Item;
 use xgsi_tests::{
     item,
     oracle::{Shape, key},

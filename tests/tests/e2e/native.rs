@@ -2,11 +2,13 @@
 
 use itertools::Itertools;
 use serde_json::json;
-use xgsi_shared::{
+use xgsi_core::{
     Item, Query, Range, Value,
-    api::{Api, NativeIndex, Rows, Table},
+    rows::Rows,
+    table::{NativeIndex, Table},
     to_json,
 };
+use xgsi_shared::internal::Api;
 use xgsi_tests::sandbox::Sandbox;
 
 pub fn key_schema(partition: &[&str], sort: &[&str]) -> serde_json::Value {

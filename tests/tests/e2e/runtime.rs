@@ -10,7 +10,7 @@ use axum::{
 use hyper_util::{client::legacy::Client, rt::TokioExecutor};
 use itertools::Itertools;
 use serde_json::{Value, json};
-use xgsi_shared::clock::{Clock, SystemClock};
+use xgsi_shared::internal::{Clock, SystemClock};
 use xgsi_tests::{
     cloud::{
         queue,

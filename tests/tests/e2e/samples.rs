@@ -5,7 +5,7 @@ use std::{io::Write, path::PathBuf};
 
 use itertools::Itertools;
 use serde_json::Value;
-use xgsi_shared::{Item, Query};
+use xgsi_core::{Item, Query};
 use xgsi_tests::sandbox::Sandbox;
 
 use crate::native::{self, Question, gsi, ranges};

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use xgsi_shared::{Item, Query};
+use xgsi_core::{Item, Query};
 use xgsi_tests::{
     oracle::Shape,
     sandbox::{Ran, Sandbox},

@@ -2,13 +2,13 @@
 
 use fastrand::Rng;
 use itertools::Itertools;
-use xgsi_processor::{Role, job::Work, message::Message, record::Record};
-use xgsi_shared::{
+use xgsi_core::{
     Config, Cursor, Query,
     catalog::Cause,
     definition::{self, Bindings, Condition, Template},
     steers_display,
 };
+use xgsi_processor::{aws::Record, job::Work, queue::Message};
 use xgsi_tests::{
     cloud::{queue, stream},
     item,
@@ -44,7 +44,7 @@ fn damaged_definitions_are_refused_cleanly_or_can_be_used_and_stored() {
         ["NOT (a.b[0] BETWEEN 1 AND 2.5e3 OR size(tags) IN [1, 'x']) AND day IS NOT NULL", "attribute_type(#n, :v)"];
     let (item, bindings) = (random_item(0, &mut Rng::with_seed(1)), Bindings::default());
     for text in mutants(&[&templates[..], &conditions].concat()) {
-        let offsets = [Template::parse(&text, definition::Role::Sort).err(), bindings.key_tests(&text).err()];
+        let offsets = [Template::parse(&text, definition::KeyHalf::Sort).err(), bindings.key_tests(&text).err()];
         assert!(offsets.iter().flatten().all(|error| text.is_char_boundary(error.offset)), "{text:?}");
         Condition::parse(&text).map(|condition| drop(condition.false_clause(&item).map(str::to_owned))).ok();
         bindings.selection(&text).map(|selection| selection.apply(item.clone())).ok();
@@ -90,7 +90,7 @@ fn damaged_records_notes_and_cursors_never_make_a_request_that_aws_would_refuse(
         for chunk in &mutants(&[&records[0], &records[3]]).chunks(50) {
             let records = chunk.collect_vec();
             let parsed = records.iter().map(|text| Record::parse(text)).collect_vec();
-            lambda.apply_records(&parsed, lambda.clock().after(world.settle)).await.unwrap();
+            lambda.processor.apply_records(&parsed, lambda.processor.store.clock().after(world.settle)).await.unwrap();
         }
         for chunk in &mutants(&[&note]).chunks(10) {
             let messages = (0..).zip(chunk).collect_vec();
@@ -116,7 +116,7 @@ fn a_bad_record_is_reported_and_spares_the_rest() {
         ];
         assert!(world.deliver(&world.lambda(), &[&bad[0], &first, &bad[1], &bad[2], &bad[3], &last]).await);
         assert_eq!(entries(&world), ["NEW", "NEW"]);
-        assert!(world.process(Role::Operator).status(1).await.unwrap().trouble[0].contains("could not be read"));
+        assert!(world.operator().status(1).await.unwrap().trouble[0].contains("could not be read"));
     });
 }
 
@@ -168,7 +168,7 @@ fn a_record_without_a_time_or_with_a_fractional_one_is_indexed_with_no_false_lag
         let records = [one.replace("ApproximateCreationDateTime", "Other"), two.replace(",\"Keys\"", ".0,\"Keys\"")];
         world.invoke(&world.lambda(), &stream::event(records)).await.unwrap();
         assert_right(&world);
-        assert!(world.process(Role::Operator).status(1).await.unwrap().generations[0].lag_ms < 2000);
+        assert!(world.operator().status(1).await.unwrap().generations[0].lag_ms < 2000);
     });
 }
 

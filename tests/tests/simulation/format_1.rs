@@ -1,8 +1,8 @@
 //! What the first release stored opens whole. `tests/format-1` says what it holds.
 
 use serde::de::DeserializeOwned;
-use xgsi_processor::{Role, job::Work};
-use xgsi_shared::{Config, Cursor, Item, Query, catalog::State, clock::Time};
+use xgsi_core::{Config, Cursor, Item, Query, catalog::State, time::Time};
+use xgsi_processor::job::Work;
 use xgsi_tests::{
     cloud::BASE,
     oracle::Shape,
@@ -75,7 +75,7 @@ fn its_build_resumes_and_no_entry_or_generation_changes() {
         let _deployment = Deployment::start(&world, Mode::Lambda);
         let tally = world.scan(Work::Verify { repair: false, sample: None }, false).await.unwrap();
         assert_eq!(Vec::from_iter(tally.findings.values().map(|findings| findings.left())), [0; 4]);
-        let catalog = world.process(Role::Operator).catalog.get().await.unwrap();
+        let catalog = world.operator().store.catalog.get().await.unwrap();
         assert!(catalog.live.keys().all(|id| id.generation == 1 && catalog.state(id) == State::Active));
     });
 }

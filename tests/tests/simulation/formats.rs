@@ -2,8 +2,8 @@
 
 use itertools::Itertools;
 use serde::Deserialize;
-use xgsi_processor::message::Message;
-use xgsi_shared::{Config, Index, IndexId, Item, KeySchema, Value, key::KeyAttribute};
+use xgsi_core::{Config, Index, IndexId, Item, KeySchema, Value, key::KeyAttribute};
+use xgsi_processor::queue::Message;
 
 #[derive(Deserialize)]
 struct Vector {

@@ -3,13 +3,13 @@
 use itertools::Itertools;
 use serde_json::json;
 use tokio::time::{sleep, timeout};
-use xgsi_processor::{
-    Role,
-    job::{Job, Options, Rate, Work},
-};
-use xgsi_shared::{
+use xgsi_core::{
     Config, IndexId, KeySchema, Value,
     catalog::{Blueprint, State},
+};
+use xgsi_processor::{
+    aws::Rate,
+    job::{Job, Options, Work},
 };
 use xgsi_tests::{
     cloud::BASE,
@@ -29,16 +29,11 @@ fn stocked(items: usize) -> (World, Deployment) {
 
 async fn open_build(world: &World, on_lambda: bool, writes: f64) -> Job {
     let options = Options { on_lambda, max_writes: Some(Rate(Some(writes))), segments: Some(4), ..OPTIONS };
-    world
-        .process(Role::Operator)
-        .apply(&world.config(&[(INDEX, Shape::ByStatus)]), true, options)
-        .await
-        .unwrap()
-        .remove(0)
+    world.operator().publisher.apply(&world.config(&[(INDEX, Shape::ByStatus)]), true, options).await.unwrap().remove(0)
 }
 
 async fn state(world: &World) -> State {
-    world.process(Role::Operator).catalog.get().await.unwrap().state(&IndexId { index: INDEX.into(), generation: 1 })
+    world.operator().store.catalog.get().await.unwrap().state(&IndexId { index: INDEX.into(), generation: 1 })
 }
 
 fn written(world: &World) -> f64 {
@@ -49,11 +44,11 @@ fn written(world: &World) -> f64 {
 fn a_kill_between_reading_a_page_and_writing_it_has_the_page_done_again() {
     simulate(async {
         let (world, _deployment) = stocked(30);
-        let (job, operator) = (open_build(&world, false, 1000.0).await, world.process(Role::Operator));
+        let (job, operator) = (open_build(&world, false, 1000.0).await, world.operator());
         (0..4).for_each(|_| {
             world.doom("BatchWriteItem", Fate { answered_after: SECOND * 4, ..Fate::refused("InternalServerError") })
         });
-        timeout(SECOND * 3, operator.run_job(&job, &|_, _| {})).await.unwrap_err();
+        timeout(SECOND * 3, operator.jobs.run(&job, &|_, _| {})).await.unwrap_err();
         assert!(world.take_calls().iter().any(|call| call.operation == "Scan") && entries(&world).is_empty());
         world.apply(&world.config(&[(INDEX, Shape::ByStatus)]), false).await.unwrap();
         assert_eq!(entries(&world).len(), 30);
@@ -91,7 +86,7 @@ fn on_lambda_the_rate_holds_across_workers_and_duplicates_fork_no_chain() {
     simulate(async {
         let (world, _deployment) = stocked(6000);
         let job = open_build(&world, true, 50.0).await;
-        world.process(Role::Operator).dispatch(&job).await.unwrap();
+        world.operator().jobs.dispatch(&job).await.unwrap();
         let began = world.now();
         while entries(&world).len() < 6000 {
             sleep(SECOND * 5).await;
@@ -118,16 +113,16 @@ fn on_lambda_the_rate_holds_across_workers_and_duplicates_fork_no_chain() {
 fn a_job_on_lambda_can_be_paused_and_survives_the_loss_of_its_messages() {
     simulate(async {
         let (world, _deployment) = stocked(2000);
-        let (job, operator) = (open_build(&world, true, 20.0).await, world.process(Role::Operator));
-        operator.dispatch(&job).await.unwrap();
+        let (job, operator) = (open_build(&world, true, 20.0).await, world.operator());
+        operator.jobs.dispatch(&job).await.unwrap();
         sleep(SECOND * 20).await;
-        operator.set_paused(true).await.unwrap();
+        operator.jobs.set_paused(true).await.unwrap();
         sleep(SECOND * 15).await;
         let before = written(&world);
         sleep(SECOND * 1000).await;
         assert!(written(&world) == before && before < 2000.0);
 
-        operator.set_paused(false).await.unwrap();
+        operator.jobs.set_paused(false).await.unwrap();
         world.state().cloud.queue.messages.clear();
         sleep(SECOND * 1200).await;
         assert_eq!((state(&world).await, written(&world)), (State::Active, 2000.0));
@@ -138,11 +133,11 @@ fn a_job_on_lambda_can_be_paused_and_survives_the_loss_of_its_messages() {
 fn a_chain_that_keeps_failing_pauses_its_job() {
     simulate(async {
         let (world, _deployment) = stocked(10);
-        let (job, operator) = (open_build(&world, true, 1000.0).await, world.process(Role::Operator));
+        let (job, operator) = (open_build(&world, true, 1000.0).await, world.operator());
         world.state().weather.broken_table = Some((DERIVED.into(), "AccessDeniedException"));
-        operator.dispatch(&job).await.unwrap();
+        operator.jobs.dispatch(&job).await.unwrap();
         assert!(
-            operator.watch_job(&job, &|_, _| {}).await.unwrap_err().to_string().contains("failed 20 times in a row")
+            operator.jobs.watch(&job, &|_, _| {}).await.unwrap_err().to_string().contains("failed 20 times in a row")
         );
     });
 }
@@ -151,7 +146,7 @@ fn a_chain_that_keeps_failing_pauses_its_job() {
 fn a_throttled_backfill_slows_down_and_still_ends_whole() {
     simulate(async {
         let (world, _deployment) = stocked(3000);
-        let (job, operator) = (open_build(&world, false, 200.0).await, world.process(Role::Operator));
+        let (job, operator) = (open_build(&world, false, 200.0).await, world.operator());
         let storm = async {
             sleep(SECOND * 4).await;
             let calm = written(&world);
@@ -162,7 +157,7 @@ fn a_throttled_backfill_slows_down_and_still_ends_whole() {
             world.state().weather.unprocessed = 0.0;
             assert!(written(&world) - before < calm / 2.0);
         };
-        futures::join!(operator.run_job(&job, &|_, _| {}), storm).0.unwrap();
+        futures::join!(operator.jobs.run(&job, &|_, _| {}), storm).0.unwrap();
         assert_right(&world);
     });
 }
@@ -196,7 +191,7 @@ fn two_people_applying_at_once_leave_one_whole_active_generation() {
             let shapes = [Shape::ByStatus, if seed % 2 == 0 { Shape::ByStatus } else { Shape::Overloaded }];
             let files = shapes.map(|shape| world.config(&[(INDEX, shape)]));
             futures::try_join!(world.apply(&files[0], false), world.apply(&files[1], false)).unwrap();
-            let catalog = world.process(Role::Operator).catalog.get().await.unwrap();
+            let catalog = world.operator().store.catalog.get().await.unwrap();
             assert_eq!(catalog.live.len(), shapes.iter().dedup().count());
             assert_eq!(catalog.indexes[INDEX].active, Some(catalog.live.len() as u32));
             for (id, live) in &catalog.live {
@@ -213,14 +208,14 @@ fn a_repair_on_lambda_mends_an_item_with_more_wrong_entries_than_a_checkpoint_ho
         let world = World::new(1, 4);
         let file = "table = 'App'\nsettle = '4s'\n[index.One]\npartition = '{tags[]}'\nprojection = 'keys_only'";
         install(&world, Mode::Lambda, &Config::parse(file, "").unwrap()).await;
-        let (mut item, operator) = (key(0), world.process(Role::Operator));
+        let (mut item, operator) = (key(0), world.operator());
 
         item.insert("tags", Value::L((0..900).map(|tag| format!("{tag:0400}").into()).collect()));
         world.record(&key(0), Some(item));
         let _deployment = Deployment::start(&world, Mode::Lambda);
         let job = world.open_job(Work::Verify { repair: true, sample: None }, true).await.unwrap();
-        operator.dispatch(&job).await.unwrap();
-        let tally = operator.watch_job(&job, &|_, _| {}).await.unwrap();
+        operator.jobs.dispatch(&job).await.unwrap();
+        let tally = operator.jobs.watch(&job, &|_, _| {}).await.unwrap();
         assert_eq!((tally.items, tally.findings["One.1"].missing, tally.findings["One.1"].repaired), (1, 900, 900));
         assert_eq!((entries(&world).len(), world.state().cloud.breaches.len()), (900, 0));
     });

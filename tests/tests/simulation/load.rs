@@ -3,8 +3,8 @@
 use futures::TryStreamExt;
 use itertools::Itertools;
 use tokio::time::sleep;
-use xgsi_processor::{DEFAULT_BASE_READS, Role};
-use xgsi_shared::{Config, Query, Value};
+use xgsi_core::{Config, Query, Value};
+use xgsi_processor::{aws::Rate, maintain::DEFAULT_BASE_READS};
 use xgsi_tests::{
     cloud::{BASE, stream},
     oracle::{Shape, key, random_item},
@@ -41,7 +41,7 @@ fn an_index_throttled_for_an_hour_falls_behind_alone_and_then_catches_up() {
             world.take_calls();
         }
         assert_eq!(world.drift("Two", 1, Shape::ByStatusAndDay), [""; 0]);
-        let status = world.process(Role::Operator).status(1).await.unwrap();
+        let status = world.operator().status(1).await.unwrap();
         assert!(status.generations[0].lag_ms > 3_000_000 && status.generations[1].lag_ms < 5000, "{status:?}");
         println!("{} base reads for {changes} changes; at most {busiest} a second", base_reads(&world));
         assert!(busiest < DEFAULT_BASE_READS && base_reads(&world) < changes * 4.0);
@@ -51,7 +51,7 @@ fn an_index_throttled_for_an_hour_falls_behind_alone_and_then_catches_up() {
         assert_right(&world);
         deployment.stop().await;
         world.quiesce(Mode::Lambda).await;
-        assert!(world.process(Role::Operator).status(1).await.unwrap().generations.iter().all(|it| it.stale.is_none()));
+        assert!(world.operator().status(1).await.unwrap().generations.iter().all(|it| it.stale.is_none()));
     });
 }
 
@@ -61,7 +61,8 @@ fn a_flood_of_doubted_records_reads_the_base_table_no_faster_than_the_cap() {
         let world = indexed(Mode::Lambda, 4).await;
         let records = (0..3000).map(|number| world.record(&key(number), order(number, "NEW"))).collect_vec();
         sleep(SECOND * 60).await;
-        let (lambda, began, before) = (world.lambda().with_base_reads(Some(200.0)), world.now(), base_reads(&world));
+        let (lambda, began, before) =
+            (world.lambda_with(|wiring| wiring.base_reads = Rate(Some(200.0))), world.now(), base_reads(&world));
         assert!(world.deliver(&lambda, &records.iter().collect_vec()).await);
         while world.state().cloud.queue.next_due().is_some() {
             sleep(SECOND).await;
@@ -147,7 +148,7 @@ fn an_event_that_is_too_much_for_one_invocation_is_acknowledged_as_far_as_it_got
         let world = with_tag_indexes(4).await;
         let records = (0..12).map(|number| tagged(&world, number, 200, 1900)).collect_vec();
         world.doom("BatchWriteItem", Fate::lands_after(SECOND * 2));
-        let event = xgsi_processor::lambda::Event::parse(&stream::event(&records));
+        let event = xgsi_processor::host::Event::parse(&stream::event(&records));
         let failed = world.lambda().invoke(&event, SECOND * 2).await.unwrap().batch_item_failures;
         let done = failed[0].item_identifier.parse::<usize>().unwrap() - 1;
         assert!((1..12).contains(&done), "{done}");

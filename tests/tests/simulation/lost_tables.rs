@@ -1,8 +1,8 @@
 //! xgsi's own tables are deleted, emptied, made again and restored.
 
 use tokio::time::timeout;
-use xgsi_processor::{Role, job::Work};
-use xgsi_shared::{IndexId, catalog::Cause};
+use xgsi_core::{IndexId, catalog::Cause};
+use xgsi_processor::job::Work;
 use xgsi_tests::{
     cloud::CONTROL,
     oracle::{Shape, key},
@@ -31,9 +31,9 @@ async fn assert_stale_until_repaired(world: &World, cause: Cause) {
 }
 
 async fn drop_first_generation(world: &World) {
-    let operator = world.process(Role::Operator);
-    for id in operator.droppable(INDEX, Some(1)).await.unwrap() {
-        operator.drop_generation(&id).await.unwrap();
+    let operator = world.operator();
+    for id in operator.generations.droppable(INDEX, Some(1)).await.unwrap() {
+        operator.generations.drop_generation(&id).await.unwrap();
     }
     assert!(!world.state().cloud.tables.contains_key(DERIVED));
 }
@@ -130,7 +130,7 @@ fn a_drop_that_is_killed_half_way_is_shown_and_finished_by_another() {
     simulate(async {
         let (world, id) = (with_an_entry().await, IndexId { index: INDEX.into(), generation: 1 });
         world.doom("DeleteTable", Fate { answered_after: AGES, ..Fate::refused("InternalServerError") });
-        timeout(SECOND, world.process(Role::Operator).drop_generation(&id)).await.unwrap_err();
+        timeout(SECOND, world.operator().generations.drop_generation(&id)).await.unwrap_err();
         assert!(status(&world).await.trouble[0].contains("the drop of table App.xgsi.One.1 was cut short"));
         drop_first_generation(&world).await;
         assert_eq!(status(&world).await.trouble, [""; 0]);

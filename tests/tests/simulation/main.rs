@@ -5,6 +5,7 @@ mod costs;
 mod format_1;
 mod formats;
 mod jobs;
+mod layout;
 mod load;
 mod lost_tables;
 mod permissions;
@@ -16,8 +17,8 @@ mod staleness;
 
 use std::time::Duration;
 
-use xgsi_processor::{Role, lifecycle::status::Status};
-use xgsi_shared::Item;
+use xgsi_core::Item;
+use xgsi_processor::admin::Status;
 use xgsi_tests::{
     oracle::{Shape, key},
     sim::{Deployment, Mode, World},
@@ -28,7 +29,7 @@ const INDEX: &str = "One";
 const DERIVED: &str = "App.xgsi.One.1";
 
 /// Applies a file with a deployment running, and leaves the world still.
-async fn install(world: &World, mode: Mode, file: &xgsi_shared::Config) {
+async fn install(world: &World, mode: Mode, file: &xgsi_core::Config) {
     let deployment = Deployment::start(world, mode);
     world.apply(file, false).await.unwrap();
     deployment.stop().await;
@@ -61,7 +62,7 @@ fn assert_right(world: &World) {
 
 /// What `xgsi status` finds.
 async fn status(world: &World) -> Status {
-    let operator = world.process(Role::Operator);
-    operator.check_source().await.unwrap();
+    let operator = world.operator();
+    operator.losses.check().await.unwrap();
     operator.status(1).await.unwrap()
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 use serde_json::Value;
-use xgsi_shared::Query;
+use xgsi_core::Query;
 use xgsi_tests::{
     cloud::{BASE, DEAD_LETTER_URL, QUEUE_URL},
     oracle::key,

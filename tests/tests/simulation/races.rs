@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
-use xgsi_processor::{Role, job::Work};
+use xgsi_processor::job::Work;
 use xgsi_tests::{
     oracle::{Shape, key},
     sim::{AGES, Deployment, Fate, Mode, OPTIONS, World, simulate},
@@ -59,9 +59,9 @@ fn records_are_doubted_during_a_build_since_a_later_one_may_have_met_an_old_cata
     simulate(async {
         let world = indexed(Mode::Lambda, 60).await;
         let unaware = world.lambda();
-        unaware.catalog.get().await.unwrap();
+        unaware.processor.store.catalog.get().await.unwrap();
         let file = world.config(&[(INDEX, Shape::ByStatus), ("Two", Shape::ByStatus)]);
-        world.process(Role::Operator).apply(&file, true, OPTIONS).await.unwrap();
+        world.operator().publisher.apply(&file, true, OPTIONS).await.unwrap();
         let (insert, delete) = (world.record(&key(0), order(0, "NEW")), world.record(&key(0), None));
         assert!(world.deliver(&unaware, &[&insert, &delete]).await);
         assert!(world.deliver(&world.lambda(), &[&insert]).await);
@@ -172,7 +172,7 @@ fn a_write_of_unknown_outcome_is_noted_later_if_the_queue_is_down_too() {
 fn a_process_that_stops_sends_the_notes_that_it_still_holds() {
     simulate(async {
         let world = indexed(Mode::Runners(1), 8).await;
-        let (runner, stop) = (world.process(Role::Runner), CancellationToken::new());
+        let (runner, stop) = (world.runner(), CancellationToken::new());
         let story = async {
             sleep(SECOND * 2).await;
             world.doom("BatchWriteItem", Fate { answered_after: SECOND * 2, ..Fate::fails_then_lands(SECOND * 800) });

@@ -2,8 +2,7 @@
 
 use serde_json::{Value, json};
 use tokio::time::sleep;
-use xgsi_processor::Role;
-use xgsi_shared::{Query, QueryError, catalog::Cause};
+use xgsi_core::{Query, QueryError, catalog::Cause};
 use xgsi_tests::{
     cloud::CONTROL,
     item,
@@ -117,6 +116,6 @@ fn a_job_for_a_definition_that_this_release_cannot_read_is_not_passed_off_as_don
         world.apply(&world.config(&[(INDEX, Shape::ByStatusAndDay)]), true).await.unwrap();
         rewrite(&world, "definition", "One.2", |row| row["definition"]["unheard_of"] = json!(true));
         world.quiesce(Mode::Lambda).await;
-        assert_eq!(world.process(Role::Operator).catalog.get().await.unwrap().indexes[INDEX].active, Some(1));
+        assert_eq!(world.operator().store.catalog.get().await.unwrap().indexes[INDEX].active, Some(1));
     });
 }

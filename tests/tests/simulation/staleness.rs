@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use tokio::time::sleep;
-use xgsi_processor::{Role, job::Work};
-use xgsi_shared::{Query, QueryError, catalog::Cause};
+use xgsi_core::{Query, QueryError, catalog::Cause};
+use xgsi_processor::job::Work;
 use xgsi_tests::{
     cloud::stream::Stream,
     oracle::key,
@@ -16,12 +16,11 @@ use crate::{INDEX, SECOND, assert_right, entries, indexed, order};
 const HOUR: Duration = Duration::from_secs(3600);
 
 async fn cause(world: &World) -> Option<Cause> {
-    world.process(Role::Operator).status(1).await.unwrap().generations[0].stale
+    world.operator().status(1).await.unwrap().generations[0].stale
 }
 
 async fn assert_stale_until_repaired(world: &World, mode: Mode, expected: Cause) {
-    let (deployment, operator, query) =
-        (Deployment::start(world, mode), world.process(Role::Operator), Query::new(INDEX, "NEW"));
+    let (deployment, operator, query) = (Deployment::start(world, mode), world.operator(), Query::new(INDEX, "NEW"));
     sleep(SECOND * 70).await;
     assert_eq!(cause(world).await, Some(expected));
     assert!(operator.status(1).await.unwrap().trouble[0].contains("run `xgsi verify One --repair`"));
@@ -139,7 +138,7 @@ fn a_mapping_that_takes_nothing_shows_as_lag_within_minutes_and_an_idle_table_do
                     world.pump(&lambda).await;
                 }
             }
-            world.process(Role::Operator).status(1).await.unwrap()
+            world.operator().status(1).await.unwrap()
         };
         assert_eq!(status_after(10, true).await.trouble, [""; 0]);
 

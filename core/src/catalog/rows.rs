@@ -1,0 +1,187 @@
+//! The catalog's rows, and the states that they put an index in.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+use super::Stale;
+use crate::{Item, KeySchema, control::Body, definition::Features, time::Time};
+
+/// Fixed at the first `apply`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Settings {
+    /// Tagged onto each derived table, to prove whose it is.
+    pub catalog_id: String,
+    /// `settle`, in seconds.
+    pub settle_seconds: u64,
+}
+
+impl Settings {
+    /// When a write is double-checked.
+    pub fn settle(&self) -> Duration {
+        Duration::from_secs(self.settle_seconds)
+    }
+}
+
+/// The base table as last seen, and signs that its changes are being read.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Source {
+    /// DynamoDB's id for the table.
+    pub table_id: String,
+    /// The table's key.
+    pub key_schema: KeySchema,
+    /// The ARN of its stream, if it has a usable one.
+    pub stream: Option<String>,
+    /// The URL of the SQS work queue, if the processor has one.
+    pub queue: Option<String>,
+    /// When a processor last ran, to within a few minutes.
+    pub alive_at: Time,
+    /// When a processor was last handed records, likewise.
+    pub read_at: Time,
+    /// The time of a record that the watchdog found waiting in the stream.
+    pub unread_at: Option<Time>,
+    /// When a message last came through the SQS queue, likewise.
+    pub queue_at: Time,
+    /// DynamoDB's id for the control table. A restored copy has another.
+    #[serde(default)]
+    pub control_id: Option<String>,
+    /// What the processor that last wrote this row can read. The first release drops the field as it writes.
+    #[serde(default)]
+    pub features: Features,
+}
+
+/// How far a generation has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Phase {
+    /// Kept up, but not yet whole.
+    Building,
+    /// Kept up, and whole.
+    Ready,
+    /// No longer kept up; its table may still exist.
+    Dropping,
+    /// Gone. The number stays taken.
+    Dropped,
+}
+
+/// One generation's progress.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Generation {
+    /// Its derived table.
+    pub table: String,
+    /// How far it has come.
+    pub phase: Phase,
+    /// When it entered the catalog.
+    pub published_at: Time,
+    /// Set while it may have missed changes.
+    pub stale: Option<Stale>,
+    /// DynamoDB's id for its derived table as last seen, or [`Generation::NO_TABLE`].
+    #[serde(default)]
+    pub table_id: Option<String>,
+    /// Whether the file that was last applied has another definition, so that its build must not activate it.
+    #[serde(default)]
+    pub is_abandoned: bool,
+}
+
+impl Generation {
+    /// Stands for the id of a table that was found to be deleted.
+    pub const NO_TABLE: &str = "none";
+
+    /// Whether a repair could make it right. One that missed changes as it was built, or has no table, needs a successor.
+    pub fn is_repairable(&self) -> bool {
+        self.phase == Phase::Ready && self.has_table()
+    }
+
+    /// Whether its table was there when it was last looked for.
+    pub fn has_table(&self) -> bool {
+        self.table_id.as_deref() != Some(Self::NO_TABLE)
+    }
+
+    /// Whether processors keep it up.
+    pub fn is_live(&self) -> bool {
+        matches!(self.phase, Phase::Building | Phase::Ready)
+    }
+}
+
+/// A generation's state, as users see it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    /// Kept up, and not yet served.
+    Building,
+    /// Served.
+    Active,
+    /// Kept up, and not served.
+    Retired,
+    /// May have missed changes.
+    Stale,
+    /// Being removed, or gone.
+    Dropped,
+}
+
+impl State {
+    /// The word for it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Building => "building",
+            Self::Active => "active",
+            Self::Retired => "retired",
+            Self::Stale => "stale",
+            Self::Dropped => "dropped",
+        }
+    }
+}
+
+/// Every generation that an index has had. One row holds them all, so a switch is atomic.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Lineage {
+    /// By number.
+    pub generations: BTreeMap<u32, Generation>,
+    /// The one that readers use.
+    pub active: Option<u32>,
+}
+
+impl Lineage {
+    /// The state of one generation.
+    pub fn state(&self, number: u32) -> State {
+        match self.generations.get(&number).filter(|generation| generation.is_live()) {
+            None => State::Dropped,
+            Some(Generation { stale: Some(_), .. }) => State::Stale,
+            Some(Generation { phase: Phase::Building, .. }) => State::Building,
+            Some(_) if self.active == Some(number) => State::Active,
+            Some(_) => State::Retired,
+        }
+    }
+
+    /// The generations that are kept up, oldest first.
+    pub fn live(&self) -> impl DoubleEndedIterator<Item = (u32, &Generation)> {
+        self.generations.iter().filter(|(_, it)| it.is_live()).map(|(number, it)| (*number, it))
+    }
+
+    /// Records that the file has this generation's definition, and no other's. Tells whether that is news.
+    pub fn want(&mut self, wanted: u32) -> bool {
+        let before = self.clone();
+        self.generations.iter_mut().for_each(|(number, it)| it.is_abandoned = *number != wanted);
+        *self != before
+    }
+
+    /// The generation that stands for the index: the active one, or else the newest.
+    pub fn current(&self) -> Option<u32> {
+        self.active.or_else(|| Some(self.live().next_back()?.0))
+    }
+}
+
+impl Body for Lineage {
+    fn summary(&self) -> Item {
+        let current = self.current();
+        let mut summary = Item::from_iter([("state", current.map_or(State::Dropped, |it| self.state(it)).name())]);
+        if let Some((number, generation)) = self.active.and_then(|number| self.generations.get_key_value(&number)) {
+            summary.insert("generation", i64::from(*number));
+            summary.insert("table", generation.table.as_str());
+        }
+        summary
+    }
+}
+
+impl Body for Settings {}
+impl Body for Source {}

@@ -1,0 +1,42 @@
+//! The names of generations, and of the tables that xgsi makes.
+
+use serde::{Deserialize, Serialize};
+
+/// One generation of one index.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct IndexId {
+    /// The index's name.
+    pub index: String,
+    /// Counts from 1 and is never reused.
+    pub generation: u32,
+}
+
+impl std::fmt::Display for IndexId {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{}.{}", self.index, self.generation)
+    }
+}
+
+impl IndexId {
+    /// The control table's partition that lists this generation's violations.
+    pub fn violations_partition(&self) -> String {
+        format!("violation#{self}")
+    }
+}
+
+/// The name of a base table's control table.
+pub fn control_table(table: &str) -> String {
+    format!("{table}.xgsi")
+}
+
+/// The name of a generation's derived table.
+pub fn derived_table(table: &str, index: &str, generation: u32) -> String {
+    format!("{table}.xgsi.{index}.{generation}")
+}
+
+/// The generation of `table` whose derived table would have this name.
+pub fn generation_named(table: &str, name: &str) -> Option<IndexId> {
+    let (index, number) = name.strip_prefix(&control_table(table))?.strip_prefix('.')?.split_once('.')?;
+    let id = IndexId { index: index.to_owned(), generation: number.parse().ok()? };
+    (derived_table(table, index, id.generation) == name).then_some(id)
+}

@@ -1,0 +1,210 @@
+//! What a definition would hold and cost, judged from a sample. Nothing here does I/O.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+use serde::Serialize;
+use xgsi_core::{
+    Index, Item, Value,
+    definition::{NoKey, Rule},
+    limits::SHARDS,
+    to_json,
+};
+
+use super::warnings::warnings;
+use crate::maintain::write_units;
+
+/// On-demand prices in us-east-1, in dollars a million.
+pub const WRITE_PRICE: f64 = 0.625;
+pub const READ_PRICE: f64 = 0.125;
+pub const QUEUE_PRICE: f64 = 0.40;
+/// Upkeep is priced for batches of this many records.
+const BATCH: f64 = 100.0;
+/// One partition takes 1,000 write units a second. Shards are suggested for a table that peaks at this.
+const PEAK_WRITES: f64 = 8000.0;
+const EXAMPLES: usize = 3;
+
+#[derive(Debug, Default)]
+pub struct Sample {
+    pub items: Vec<Item>,
+    /// Items in the table: exact if the sample is whole, and otherwise up to six hours old.
+    pub table_items: u64,
+    pub is_whole: bool,
+}
+
+impl Sample {
+    /// From a sum over the sample to the sum over the table.
+    pub fn scale(&self, sum: f64) -> f64 {
+        sum * self.table_items as f64 / self.items.len().max(1) as f64
+    }
+
+    /// Read units for one consistent scan of the table.
+    pub fn scan_units(&self) -> f64 {
+        self.scale(self.items.iter().map(Item::size).sum::<usize>() as f64 / 4096.0)
+    }
+}
+
+/// What one rule makes of the sample.
+#[derive(Debug, Serialize)]
+pub struct RuleYield {
+    pub entity: Option<String>,
+    pub items: usize,
+    pub entries: usize,
+    /// A key that it gives.
+    pub example: Option<Vec<Value>>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Violation {
+    pub key: Item,
+    pub reason: String,
+}
+
+/// A partition key that takes too many of the entries.
+#[derive(Debug, Serialize)]
+pub struct HotKey {
+    pub key: Vec<Value>,
+    pub share: f64,
+    pub suggested_shards: u32,
+}
+
+/// Dollars with xgsi, and with a native GSI.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Price {
+    pub xgsi: f64,
+    pub native: f64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Costs {
+    /// For the whole table. The native way rewrites each item to add the keys.
+    pub backfill: Price,
+    /// Each of these is for a million changes to items that have entries.
+    pub insert: Price,
+    pub update: Price,
+    pub key_move: Price,
+    pub delete: Price,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Estimate {
+    pub index: String,
+    pub rules: Vec<RuleYield>,
+    /// In the sample.
+    pub entries: usize,
+    pub violations: usize,
+    pub violation_examples: Vec<Violation>,
+    pub hot_keys: Vec<HotKey>,
+    /// Signs in the sample that the definition has a mistake in it.
+    pub warnings: Vec<String>,
+    /// For the whole table.
+    pub backfill_read_units: f64,
+    pub backfill_write_units: f64,
+    pub dollars: Costs,
+}
+
+fn read_units(bytes: usize) -> f64 {
+    bytes.div_ceil(4096).max(1) as f64
+}
+
+fn rule_yield(rule: &Rule, items: &[Item]) -> RuleYield {
+    let keys = |item| rule.keys(item).filter_map(Result::<_, NoKey>::ok);
+    RuleYield {
+        entity: rule.name.clone(),
+        items: items.iter().filter(|item| keys(item).next().is_some()).count(),
+        entries: items.iter().map(|item| keys(item).count()).sum(),
+        example: items.iter().flat_map(keys).next().map(|key| key.into_iter().map(|part| part.into_owned()).collect()),
+    }
+}
+
+fn hot_keys(index: &Index, items: &[Item]) -> Vec<HotKey> {
+    let mut counts: BTreeMap<String, (Vec<Value>, usize)> = BTreeMap::new();
+    for (rule, item) in index.definition.rules.iter().cartesian_product(items) {
+        for key in rule.keys(item).flatten() {
+            let partition = key.into_iter().take(rule.partition.len()).map(|part| part.into_owned()).collect_vec();
+            counts.entry(to_json(&partition)).or_insert((partition, 0)).1 += 1;
+        }
+    }
+    let total = counts.values().map(|(_, count)| count).sum::<usize>() as f64;
+    let judge = |(key, count): (Vec<Value>, usize)| {
+        let share = count as f64 / total;
+        let suggested_shards = ((share * PEAK_WRITES / 1000.0).ceil() as u32).next_power_of_two().min(SHARDS);
+        (count >= 10 && suggested_shards > index.definition.shards).then_some(HotKey { key, share, suggested_shards })
+    };
+    counts
+        .into_values()
+        .filter_map(judge)
+        .sorted_by(|one, two| two.share.total_cmp(&one.share))
+        .take(EXAMPLES)
+        .collect()
+}
+
+/// Capacity units summed over the sampled items that have entries.
+#[derive(Default)]
+struct Units {
+    items: f64,
+    entry_count: f64,
+    entry_writes: f64,
+    native_writes: f64,
+    item_writes: f64,
+    entry_reads: f64,
+    item_reads: f64,
+}
+
+impl Estimate {
+    pub fn new(index: &Index, sample: &Sample) -> Self {
+        let (mut units, mut violations) = (Units::default(), Vec::new());
+        for (item, id) in sample.items.iter().filter_map(|item| Some((item, index.key_schema.id(item)?))) {
+            let mut entries = index.entries(item, &id);
+            let violation = entries.pop_if(|entry| entry.key.violation);
+            violations.extend(
+                violation
+                    .iter()
+                    .flat_map(|it| it.violation())
+                    .map(|reason| Violation { key: index.key_schema.key(item), reason: reason.to_owned() }),
+            );
+            if entries.is_empty() {
+                continue;
+            }
+            units.items += 1.0;
+            units.item_writes += write_units(item.size());
+            units.item_reads += read_units(item.size());
+            for entry in entries {
+                units.entry_count += 1.0;
+                units.entry_writes += write_units(entry.size);
+                units.entry_reads += read_units(entry.size);
+                units.native_writes +=
+                    write_units(entry.attributes().map(|(name, value)| name.len() + value.size()).sum());
+            }
+        }
+        let per_change =
+            |xgsi: f64, native: f64| Price { xgsi: xgsi / units.items.max(1.0), native: native / units.items.max(1.0) };
+        let (write, native_write) = (units.entry_writes * WRITE_PRICE, units.native_writes * WRITE_PRICE);
+        // A note is sent, received and deleted in a message that its batch shares.
+        let recheck =
+            |entry_reads: f64| (units.item_reads + entry_reads) * READ_PRICE + units.items * 3.0 * QUEUE_PRICE / BATCH;
+        let (reads, writes) = (sample.scan_units(), sample.scale(units.entry_writes + violations.len() as f64));
+        let rewrite = sample.scale(units.item_writes + units.native_writes);
+        Self {
+            index: index.id.index.clone(),
+            rules: index.definition.rules.iter().map(|rule| rule_yield(rule, &sample.items)).collect(),
+            entries: units.entry_count as usize,
+            violations: violations.len(),
+            violation_examples: violations.into_iter().take(EXAMPLES).collect(),
+            hot_keys: hot_keys(index, &sample.items),
+            warnings: warnings(&index.definition, &sample.items),
+            backfill_read_units: reads,
+            backfill_write_units: writes,
+            dollars: Costs {
+                backfill: Price {
+                    xgsi: (reads * READ_PRICE + writes * WRITE_PRICE) / 1e6,
+                    native: (reads / 2.0 * READ_PRICE + rewrite * WRITE_PRICE) / 1e6,
+                },
+                insert: per_change(write, native_write),
+                update: per_change(write + recheck(units.entry_reads), native_write),
+                key_move: per_change(2.0 * write + recheck(units.entry_count), 2.0 * native_write),
+                delete: per_change(write + recheck(units.entry_count), native_write),
+            },
+        }
+    }
+}

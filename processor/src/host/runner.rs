@@ -1,0 +1,72 @@
+//! The other host: one long-running process that reads the stream, and drains the queue.
+
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+use xgsi_core::time::Time;
+
+use super::{
+    follower::{BATCH_TIME, Follower, RETRY_PAUSE, window_of},
+    processor::Processor,
+};
+use crate::{
+    aws::{Rate, Services, Streams, log_fault},
+    health::{Host, forget_dead_processes},
+    times::pause,
+};
+
+const TIDY_INTERVAL: Duration = Duration::from_secs(600);
+
+/// `xgsi run`.
+pub struct Runner {
+    pub processor: Processor,
+    streams: Streams,
+}
+
+impl Runner {
+    pub fn new(services: &Services, table: &str, base_reads: Rate) -> Self {
+        let processor = Processor::new(services, table, Host::Runner, None, base_reads);
+        Self { processor, streams: Streams(services.streams.clone()) }
+    }
+
+    /// Keeps every index until `stop`, then finishes the batches in hand and saves its checkpoints.
+    pub async fn run(&self, stop: &CancellationToken) {
+        futures::join!(self.read(stop), self.watch(stop), self.drain(stop));
+        self.processor.writer.note_uncertain().await.ok();
+    }
+
+    /// Waits for the first `apply`, and moves on to a stream that replaces the one it reads.
+    async fn read(&self, stop: &CancellationToken) {
+        let (processor, streams) = (&self.processor, &self.streams);
+        while !stop.is_cancelled() {
+            let catalog = processor.store.catalog.get().await.ok();
+            if let Some(stream) = catalog.as_ref().and_then(|catalog| catalog.source.as_ref()?.stream.as_deref()) {
+                let (shards, shard_ended) = Default::default();
+                Follower { processor, streams, stream, stop: stop.child_token(), shards, shard_ended }.follow().await;
+            }
+            pause(stop, RETRY_PAUSE / 4).await;
+        }
+    }
+
+    async fn watch(&self, stop: &CancellationToken) {
+        let (Processor { store, losses, writer, .. }, mut tidied_at) = (&self.processor, Time(0));
+        while !stop.is_cancelled() {
+            losses.check().await.map(drop).unwrap_or_else(|fault| log_fault("check the table", &fault));
+            if store.now().since(tidied_at) > TIDY_INTERVAL {
+                tidied_at = store.now();
+                forget_dead_processes(store).await.unwrap_or_else(|fault| log_fault("tidy up", &fault));
+            }
+            writer.note_uncertain().await.ok();
+            pause(stop, window_of(store).await).await;
+        }
+    }
+
+    async fn drain(&self, stop: &CancellationToken) {
+        let store = &self.processor.store;
+        while !stop.is_cancelled() {
+            let drained = self.processor.drain_rows(store.clock().after(BATCH_TIME)).await;
+            drained.unwrap_or_else(|fault| log_fault("drain the queue", &fault));
+            pause(stop, (window_of(store).await / 2).min(Duration::from_secs(2))).await;
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! What a warm process remembers. Each memory is bounded, and the guarantee rests on none of them.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    hash::{BuildHasher, Hash},
+};
+
+use foldhash::fast::FixedState;
+use parking_lot::Mutex;
+use xgsi_core::{EntryKey, IndexId, ItemId, fault::Fault};
+use xgsi_shared::internal::{Clock, Deadline};
+
+use crate::{aws::Sequence, queue::Note};
+
+/// Holds at least the last [`RECENT`] keys. Two flat maps take a third of the memory of a linked LRU cache.
+struct Recent<K, V>(Mutex<[HashMap<K, V, FixedState>; 2]>);
+
+/// Several batches, and just what a map holds before it doubles.
+const RECENT: usize = 7168;
+
+impl<K, V> Default for Recent<K, V> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<K: Hash + Eq, V: Copy> Recent<K, V> {
+    fn get(&self, key: &K) -> Option<V> {
+        self.0.lock().iter().find_map(|map| map.get(key)).copied()
+    }
+
+    fn put(&self, key: K, value: V) {
+        let [newer, older] = &mut *self.0.lock();
+        if newer.len() == RECENT {
+            older.clear();
+            std::mem::swap(newer, older);
+        }
+        newer.insert(key, value);
+    }
+}
+
+/// The highest sequence number applied for each recent item, so that a replay shows nothing stale.
+/// Items are told apart by a hash: a collision costs one needless read.
+#[derive(Default)]
+pub struct AppliedRecords(Recent<u64, Sequence>);
+
+impl AppliedRecords {
+    /// Remembers a run of records, and tells whether it starts at or before one seen earlier.
+    pub fn is_replay(&self, item: &ItemId, first: Sequence, highest: Sequence) -> bool {
+        let item = FixedState::default().hash_one(item);
+        let seen = self.0.get(&item);
+        self.0.put(item, seen.map_or(highest, |seen| seen.max(highest)));
+        seen.is_some_and(|seen| seen >= first)
+    }
+}
+
+/// Keys that a recheck has noted again, and until when that note covers a write.
+/// It keeps a key that never holds still from gathering notes without end.
+#[derive(Default)]
+pub struct RepeatedNotes(Recent<(IndexId, EntryKey), Deadline>);
+
+fn name(note: &Note) -> (IndexId, EntryKey) {
+    (note.index.clone().into_owned(), note.entry.clone().into_owned())
+}
+
+impl RepeatedNotes {
+    pub fn window(&self, note: &Note) -> Option<Deadline> {
+        self.0.get(&name(note))
+    }
+
+    pub fn remember(&self, note: &Note, window: Deadline) {
+        self.0.put(name(note), window);
+    }
+}
+
+/// Notes for writes of unknown outcome, until the queue has taken them. Work that leaves some here
+/// fails, and is tried again with the same keys, which bounds them.
+#[derive(Default)]
+pub struct UnsentNotes(Mutex<BTreeMap<(IndexId, EntryKey), Note<'static>>>);
+
+impl UnsentNotes {
+    pub fn keep<'a>(&self, notes: impl IntoIterator<Item = Note<'a>>) {
+        self.0.lock().extend(notes.into_iter().map(|note| (name(&note), note.into_owned())));
+    }
+
+    pub fn take(&self) -> Vec<Note<'static>> {
+        std::mem::take(&mut *self.0.lock()).into_values().collect()
+    }
+}
+
+/// Tables whose writes have just failed, so that they hold nothing else up.
+#[derive(Default)]
+pub struct FailingTables(Mutex<BTreeMap<String, (Fault, Deadline)>>);
+
+impl FailingTables {
+    pub fn get(&self, table: &str, clock: &dyn Clock) -> Option<Fault> {
+        let tables = self.0.lock();
+        tables.get(table).filter(|(_, until)| !clock.left(*until).is_zero()).map(|(fault, _)| fault.clone())
+    }
+
+    pub fn set(&self, table: &str, fault: Fault, until: Deadline) {
+        self.0.lock().insert(table.to_owned(), (fault, until));
+    }
+
+    pub fn clear(&self, table: &str) {
+        self.0.lock().remove(table);
+    }
+}

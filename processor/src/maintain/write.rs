@@ -1,0 +1,277 @@
+//! Sends writes in concurrent batches, each only while its window is open.
+
+use std::{cell::Cell, collections::BTreeMap, rc::Rc, time::Duration};
+
+use backon::BackoffBuilder;
+use futures::{
+    FutureExt, StreamExt,
+    future::{OptionFuture, join_all},
+    stream,
+};
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use xgsi_core::{
+    EntryKey, Item,
+    catalog::Catalog,
+    definition::LONGEST_SETTLE,
+    diff::Write,
+    fault::{Fault, FaultKind},
+    limits::BATCH_WRITES,
+};
+use xgsi_shared::internal::{ATTEMPT_TIME, Deadline, Slot};
+
+use super::{
+    Target,
+    activity::Activity,
+    compare::Lookup,
+    memory::{FailingTables, UnsentNotes},
+};
+use crate::{
+    aws::{Store, log_fault},
+    queue::Queue,
+};
+
+/// How long a batch is retried before its writes are given up.
+const BUDGET: Duration = Duration::from_secs(1);
+/// With the concurrency below, this bounds the memory that requests hold.
+const BATCH_BYTES: usize = 256 << 10;
+const CONCURRENT_BATCHES: usize = 128;
+/// The code of a fault that took a whole attempt's time.
+const HUNG: &str = "TimedOut";
+
+/// A write to make, and what became of it.
+pub struct PendingWrite<'a> {
+    pub target: Target<'a>,
+    /// No attempt starts after this.
+    window: Deadline,
+    written: Cell<bool>,
+    /// An attempt may land, or may have landed, later than the protocol assumes.
+    uncertain: Cell<bool>,
+}
+
+impl<'a> PendingWrite<'a> {
+    pub fn new(target: Target<'a>, window: Deadline) -> Self {
+        Self { target, window, written: Cell::default(), uncertain: Cell::default() }
+    }
+
+    pub fn is_written(&self) -> bool {
+        self.written.get()
+    }
+}
+
+/// What DynamoDB charges to write this many bytes.
+pub fn write_units(bytes: usize) -> f64 {
+    bytes.div_ceil(1024).max(1) as f64
+}
+
+#[derive(Serialize)]
+struct Request<'a> {
+    #[serde(rename = "RequestItems")]
+    tables: BTreeMap<&'a str, Vec<&'a Write<'a>>>,
+}
+
+#[derive(Deserialize)]
+struct Answer {
+    #[serde(rename = "UnprocessedItems", default)]
+    unprocessed: BTreeMap<String, Vec<Unprocessed>>,
+}
+
+#[derive(Deserialize)]
+struct Unprocessed {
+    #[serde(rename = "PutRequest", alias = "DeleteRequest")]
+    request: UnprocessedRow,
+}
+
+#[derive(Deserialize)]
+struct UnprocessedRow {
+    #[serde(rename = "Item", alias = "Key")]
+    row: Item,
+}
+
+impl Answer {
+    fn left(&self, task: &PendingWrite) -> bool {
+        let key = task.target.write.key();
+        let mut rows = self.unprocessed.values().flatten().map(|left| &left.request.row);
+        rows.any(|row| EntryKey::parts(row) == Some((&key.pk, &key.sk)))
+    }
+}
+
+fn batches<'t, 'a>(tasks: Vec<&'t PendingWrite<'a>>) -> impl Iterator<Item = Vec<&'t PendingWrite<'a>>> {
+    tasks.into_iter().peekable().batching(|tasks| {
+        let (mut batch, mut bytes) = (Vec::with_capacity(BATCH_WRITES), 0);
+        while let Some(task) = tasks.next_if(|_| batch.len() < BATCH_WRITES && bytes < BATCH_BYTES) {
+            bytes += task.target.write.size();
+            batch.push(task);
+        }
+        (!batch.is_empty()).then_some(batch)
+    })
+}
+
+/// The one way in which rows are written.
+pub struct Writer {
+    pub(super) store: Store,
+    pub(super) queue: Queue,
+    pub(super) activity: Rc<Activity>,
+    /// Whether requests are sent from this thread alone.
+    is_single_threaded: bool,
+    failing: FailingTables,
+    unsent: UnsentNotes,
+}
+
+impl Writer {
+    pub fn new(store: &Store, queue: &Queue, activity: &Rc<Activity>, is_single_threaded: bool) -> Self {
+        let (store, queue, activity) = (store.clone(), queue.clone(), activity.clone());
+        Self {
+            store,
+            queue,
+            activity,
+            is_single_threaded,
+            failing: FailingTables::default(),
+            unsent: UnsentNotes::default(),
+        }
+    }
+
+    /// Whether the table of this row has just failed.
+    pub fn is_failing(&self, lookup: &Lookup) -> bool {
+        self.failing.get(lookup.index.table_for(lookup.key), self.store.clock()).is_some()
+    }
+
+    /// Spares a table that has just failed, for a window.
+    pub fn set_failing(&self, catalog: &Catalog, table: &str, fault: Fault) {
+        self.failing.set(table, fault, self.store.clock().after(catalog.window()));
+    }
+
+    /// Makes the writes, whose keys must be distinct, and gives a fault if any was met on the way.
+    /// A request holds one table's writes, since DynamoDB refuses it whole for one missing table.
+    pub async fn write(&self, catalog: &Catalog, tasks: &[PendingWrite<'_>]) -> Option<Fault> {
+        let mut tables: BTreeMap<&str, Vec<&PendingWrite>> = BTreeMap::new();
+        tasks.iter().for_each(|task| tables.entry(task.target.table()).or_default().push(task));
+        let concurrency = (CONCURRENT_BATCHES / tables.len().max(1)).clamp(2, 64);
+        // On Lambda's one thread, a pause lets each batch leave, and free its body, before the next is made.
+        // Elsewhere it would put a job's pages in step, so that all of them wait for their next scan at once.
+        let pause = || OptionFuture::from(self.is_single_threaded.then(tokio::task::yield_now));
+        let write_table = async |(table, tasks)| {
+            let one_by_one = stream::iter(batches(tasks)).then(|batch| pause().map(|_| batch));
+            let writes = one_by_one.map(|batch| self.write_batch(catalog, table, batch));
+            let fault = writes.buffer_unordered(concurrency).fold(None, async |worst, fault| worst.or(fault)).await;
+            fault.inspect(|fault| log_fault("write every row at the first attempt", fault))
+        };
+        join_all(tables.into_iter().map(write_table)).await.into_iter().flatten().next()
+    }
+
+    async fn write_batch(&self, catalog: &Catalog, table: &str, mut batch: Vec<&PendingWrite<'_>>) -> Option<Fault> {
+        let (clock, size) = (self.store.clock(), batch.len());
+        let last_fault = self.failing.get(table, clock);
+        // A table that has just failed gets one attempt; one that has just hung gets none.
+        if last_fault.as_ref().is_some_and(|fault| fault.code == HUNG) {
+            return last_fault;
+        }
+        let budget = clock.after(if last_fault.is_some() { Duration::ZERO } else { BUDGET });
+        let (mut pauses, mut met) = (self.store.control.api.backoff().build(), None);
+        loop {
+            let slot = self.store.control.api.slot().await;
+            let now = clock.after(Duration::ZERO);
+            batch.retain(|task| now.is_before(task.window));
+            if batch.is_empty() {
+                return met;
+            }
+            let Err(fault) = self.attempt(slot, catalog, table, &mut batch).await else {
+                if met.is_none() && last_fault.is_some() {
+                    self.failing.clear(table);
+                }
+                return met;
+            };
+            // One bad write gets a whole batch refused, and must not starve the others.
+            if fault.kind == FaultKind::Rejected && batch.len() > 1 {
+                let singly = batch.iter().map(|task| Box::pin(self.write_batch(catalog, table, vec![task])));
+                return join_all(singly).await.into_iter().flatten().next();
+            }
+            match pauses.next().filter(|pause| fault.is_passing() && *pause < clock.left(budget)) {
+                Some(pause) => tokio::time::sleep(pause).await,
+                None => {
+                    if batch.len() * 2 > size && fault.kind != FaultKind::Rejected {
+                        self.set_failing(catalog, table, fault.clone());
+                    }
+                    return Some(fault);
+                }
+            }
+            met = Some(fault);
+        }
+    }
+
+    /// One request. It leaves in `batch` the writes that are not known to be done.
+    async fn attempt(
+        &self,
+        slot: Slot<'_>,
+        catalog: &Catalog,
+        table: &str,
+        batch: &mut Vec<&PendingWrite<'_>>,
+    ) -> Result<(), Fault> {
+        debug_assert!(batch.iter().map(|task| task.target.write.key()).all_unique(), "DynamoDB refuses a repeated key");
+        let index = batch[0].target.index;
+        let writes: Vec<&Write> = batch.iter().map(|task| &task.target.write).collect();
+        let mut body = Vec::with_capacity(writes.iter().map(|write| write.size() * 3 / 2 + 200).sum());
+        serde_json::to_writer(&mut body, &Request { tables: [(table, writes)].into() }).expect("entries serialize");
+        let sent = self.store.clock().after(Duration::ZERO);
+        let answer = slot.attempt::<Answer>("BatchWriteItem", body.into()).await;
+        let took = |span| self.store.clock().has_passed(sent.later_by(span));
+        let is_late = took(catalog.settle() / 2);
+        if answer.as_ref().map_or_else(|fault| fault.kind == FaultKind::Unknown, |_| is_late) {
+            batch.iter().for_each(|task| task.uncertain.set(true));
+        }
+        if let Ok(answer) = &answer {
+            for task in batch.extract_if(.., |task| !answer.left(task)) {
+                task.written.set(true);
+            }
+        }
+        let result = match answer {
+            Ok(_) if batch.is_empty() => Ok(()),
+            Ok(_) => Err(Fault {
+                table: Some(table.into()),
+                ..Fault::new(FaultKind::Throttled, "BatchWriteItem", "writes were left unprocessed")
+            }),
+            Err(fault) if took(ATTEMPT_TIME) => Err(Fault { code: HUNG.to_owned(), ..fault }),
+            Err(fault) => Err(fault),
+        };
+        if result.as_ref().is_err_and(|fault| fault.kind == FaultKind::Throttled) {
+            self.activity.count(&index.id, |counts| counts.throttles += batch.len() as u64);
+        }
+        result
+    }
+
+    /// Counts what was written, and notes with the longest delay each write that could still land.
+    pub async fn finish(&self, tasks: &[PendingWrite<'_>]) -> Result<(), Fault> {
+        if tasks.is_empty() {
+            return Ok(());
+        }
+        let written = tasks.iter().filter(|task| task.is_written()).map(|task| &task.target);
+        for (index, targets) in written.into_group_map_by(|target| &target.index.id) {
+            self.activity.count(index, |counts| {
+                for target in targets {
+                    counts.writes += 1;
+                    counts.violations +=
+                        u64::from(matches!(&target.write, Write::Put { entry } if entry.key.violation));
+                }
+            });
+        }
+        let uncertain = tasks.iter().filter(|task| task.uncertain.get()).collect_vec();
+        self.unsent.keep(uncertain.iter().map(|task| task.target.note()));
+        let noted = self.note_uncertain().await;
+        // Notes that earlier work left go along, and are no reason for this work to fail.
+        if uncertain.is_empty() { Ok(()) } else { noted }
+    }
+
+    /// What keeps a write's answer away may keep the queue away too, so notes that fail are kept for the next time.
+    pub async fn note_uncertain(&self) -> Result<(), Fault> {
+        let notes = self.unsent.take();
+        if notes.is_empty() {
+            return Ok(());
+        }
+        let send =
+            async { self.queue.note(&*self.store.catalog.get().await?, notes.iter().cloned(), LONGEST_SETTLE).await };
+        send.await.inspect_err(|fault| {
+            log_fault("note uncertain writes", fault);
+            self.unsent.keep(notes);
+        })
+    }
+}

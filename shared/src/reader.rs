@@ -1,0 +1,110 @@
+//! Gives the core's queries a cached catalog, and sends their requests.
+
+use std::{sync::Arc, time::Duration};
+
+use futures::{Stream, TryStreamExt, future::try_join_all, stream};
+use serde::de::DeserializeOwned;
+use xgsi_core::{
+    Index, Query, QueryError,
+    catalog::Catalog,
+    fault::{Fault, FaultKind},
+    query::{Next, Page, Pager, Request, first_requests, served},
+    rows::Rows,
+};
+
+use crate::internal::{Api, CatalogCache, Control, PATIENCE, sdk};
+
+/// How long a refusal stands before the catalog is read again. A flood of them must not hold up other indexes.
+const REFUSAL_TIME: Duration = Duration::from_millis(250);
+
+/// Queries the indexes of one table. Make one and clone it: clones share a cached catalog.
+#[derive(Clone)]
+pub struct Reader {
+    control: Control,
+    catalog: Arc<CatalogCache>,
+    pager: Pager,
+}
+
+impl Reader {
+    /// Reads the indexes of `table`, with the endpoint, Region and credentials of `client`.
+    pub fn new(client: &aws_sdk_dynamodb::Client, table: &str) -> Self {
+        Self::over(sdk::dynamo(client.config().to_builder()), table)
+    }
+
+    /// Reads the indexes of `table` through any transport.
+    #[doc(hidden)]
+    pub fn over(api: Api, table: &str) -> Self {
+        let control = Control::new(api, table);
+        Self { catalog: Arc::new(CatalogCache::new(control.clone())), control, pager: Pager::default() }
+    }
+
+    /// The active generation of an index.
+    pub async fn index(&self, name: &str, allow_stale: bool) -> Result<Arc<Index>, QueryError> {
+        let active = |catalog: &Catalog| served(catalog, &self.control.base, name, allow_stale);
+        let is_due = |catalog: &Catalog| self.control.api.clock.now().since(catalog.read_at) > REFUSAL_TIME;
+        active(&*self.catalog.get_unless(|catalog| is_due(catalog) && active(catalog).is_err()).await?)
+    }
+
+    /// One page: up to the query's limit, or about 1 MB.
+    pub async fn page(&self, query: &Query) -> Result<Page, QueryError> {
+        let index = self.index(&query.index, query.allow_stale).await?;
+        match self.read(index, query).await {
+            // The cached catalog may be behind a switch, or a drop.
+            Err(QueryError::OtherGeneration { .. }) => {}
+            Err(QueryError::Aws(fault)) if fault.kind == FaultKind::Missing => {}
+            result => return result,
+        }
+        self.catalog.refresh().await?;
+        self.read(self.index(&query.index, query.allow_stale).await?, query).await
+    }
+
+    /// Page after page, until the query's limit or the end. All come from the generation that gave
+    /// the first, so a switch meanwhile does no harm.
+    pub fn pages(&self, query: Query) -> impl Stream<Item = Result<Page, QueryError>> + Send + '_ {
+        stream::try_unfold(Some((query, None)), move |state: Option<(Query, Option<Arc<Index>>)>| async move {
+            let Some((mut query, pinned)) = state else { return Ok(None) };
+            let page = match pinned {
+                Some(index) => self.read(index, &query).await?,
+                None => self.page(&query).await?,
+            };
+            query.cursor = page.cursor.clone();
+            query.limit = query.limit.map(|limit| limit - page.items.len());
+            let next = (query.cursor.is_some() && query.limit != Some(0)).then(|| (query, Some(page.index.clone())));
+            Ok(Some((page, next)))
+        })
+    }
+
+    /// Every result up to the query's limit, as your own type.
+    pub async fn all<T: DeserializeOwned>(&self, query: &Query) -> Result<Vec<T>, QueryError> {
+        let (mut all, mut pages) = (Vec::new(), std::pin::pin!(self.pages(query.clone())));
+        while let Some(mut page) = pages.try_next().await? {
+            all.extend(page.items_as()?);
+        }
+        Ok(all)
+    }
+
+    /// The `Query` requests that a page starts with, one for each shard.
+    pub async fn explain(&self, query: &Query) -> Result<Vec<serde_json::Value>, QueryError> {
+        first_requests(&*self.index(&query.index, query.allow_stale).await?, query)
+    }
+
+    async fn read(&self, index: Arc<Index>, query: &Query) -> Result<Page, QueryError> {
+        let (mut machine, mut answers) = (self.pager.page(index, query.clone()), Vec::new());
+        loop {
+            match machine.advance(answers)? {
+                Next::Ask(requests) => answers = try_join_all(requests.into_iter().map(|it| self.send(it))).await?,
+                Next::Done(page) => return Ok(page),
+            }
+        }
+    }
+
+    async fn send(&self, request: Request) -> Result<Rows, Fault> {
+        match request {
+            Request::Query(body) => self.control.api.call("Query", &body).await,
+            Request::Get(keys) => {
+                let items = self.control.api.get_many(&self.control.base, keys, PATIENCE).await.all()?;
+                Ok(Rows { items, ..Rows::default() })
+            }
+        }
+    }
+}
