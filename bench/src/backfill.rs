@@ -11,9 +11,9 @@ use crate::{
 
 const ITEMS: usize = 100_000;
 const ROUNDS: usize = 5;
-const UNLIMITED: &str = "--table App --max-rcu unlimited --max-wcu unlimited";
+pub const UNLIMITED: &str = "--max-rcu unlimited --max-wcu unlimited";
 
-async fn stocked(items: usize) -> (Rig, Sandbox) {
+pub async fn stocked(items: usize) -> (Rig, Sandbox) {
     let rig = Rig::new(INDEX).await;
     rig.stock(items);
     let sandbox = Sandbox::on(&rig.url, BASE);
@@ -25,7 +25,7 @@ pub async fn beside_peers(chart: &mut Chart) {
     let mut script = peer("python", "boto3_peer.py", &rig.url);
     script.arg("backfill");
     // `backfill` runs the scan of `apply`, without the two fixed waits.
-    let xgsi = sandbox.command(&format!("backfill It {UNLIMITED}"));
+    let xgsi = sandbox.command(&format!("backfill It --table App {UNLIMITED}"));
     let node = peer("node", "backfill.js", &rig.url);
     let commands = [(Contender::Xgsi, xgsi), (Contender::Node, node), (Contender::Boto3, script)];
     let mut runs = Vec::from_iter(commands.into_iter().take(field()).map(|it| (it, Vec::new())));
@@ -36,7 +36,7 @@ pub async fn beside_peers(chart: &mut Chart) {
             rig.assert_right(contender.name());
         }
     }
-    header("Backfill of 100,000 items", &["", "Items a second"]);
+    header(&format!("Backfill of 100,000 items, with `{UNLIMITED}`"), &["", "Items a second"]);
     let medians = Vec::from_iter(runs.into_iter().map(|((contender, _), seconds)| (contender, median(seconds))));
     medians.iter().for_each(|(contender, seconds)| row(contender.name(), &[ITEMS as f64 / seconds]));
     row(
@@ -46,12 +46,16 @@ pub async fn beside_peers(chart: &mut Chart) {
 }
 
 pub async fn at_scale() {
-    header("At scale", &["Items", "Backfill (s)", "Its memory (MB)", "Verify (s)", "Its memory (MB)"]);
+    header(
+        &format!("At scale, with `{UNLIMITED}`"),
+        &["Items", "Backfill (s)", "Its memory (MB)", "Verify (s)", "Its memory (MB)"],
+    );
     for items in [ITEMS, ITEMS * 10] {
         let (rig, sandbox) = stocked(items).await;
-        let backfill = rig.holding_writes(measure(&mut sandbox.command(&format!("backfill It {UNLIMITED}")))).await;
+        let backfill =
+            rig.holding_writes(measure(&mut sandbox.command(&format!("backfill It --table App {UNLIMITED}")))).await;
         rig.assert_right("xgsi");
-        let verify = measure(&mut sandbox.command(&format!("verify {UNLIMITED}"))).await;
+        let verify = measure(&mut sandbox.command(&format!("verify --table App {UNLIMITED}"))).await;
         row(&items.to_string(), &[backfill.0, backfill.1, verify.0, verify.1]);
     }
 

@@ -91,7 +91,7 @@ async fn lag() {
     let sandbox = Sandbox::stocked(0).await;
     let (_runner, reader) = (sandbox.index(INDEX).await, sandbox.reader());
     header(
-        "Lag through `xgsi run`, on the embedded engine",
+        "Lag through `xgsi run`, on the embedded engine, with `settle = '4s'`",
         &["Time between writes", "Median (ms)", "Worst of 40 (ms)"],
     );
     for (name, gap) in [("None", 0), ("0.4 s", 400)] {

@@ -2,6 +2,9 @@
 
 use itertools::Itertools;
 
+/// The columns of a table in which some rows have targets.
+pub const GOALS: &[&str] = &["", "Measured", "Floor", "Goal"];
+
 pub fn median(samples: impl IntoIterator<Item = f64>) -> f64 {
     let sorted = samples.into_iter().sorted_by(f64::total_cmp).collect_vec();
     sorted[sorted.len() / 2]

@@ -1,14 +1,14 @@
 //! The sink, the contenders, and the check of what they wrote.
 
-use std::{sync::Arc, time::Duration};
+use std::{process::Stdio, sync::Arc, time::Duration};
 
 use itertools::Itertools;
-use tokio::process::Command;
+use tokio::process::{Child, Command};
 use xgsi_core::{Config, Item, Value};
 use xgsi_shared::internal::{Clock, SystemClock};
 use xgsi_tests::{
     cloud::{BASE, Cloud, QUEUE_URL, server::Server, stream},
-    sandbox::command,
+    sandbox::{binary, command},
     sim::{Deployment, Mode, World, simulate},
 };
 
@@ -51,15 +51,8 @@ impl Contender {
             Self::Boto3 => peer("python", "boto3_peer.py", url),
             Self::Library | Self::TunedLibrary => peer("node", "library-handler.js", url),
         };
-        handler.envs([
-            ("XGSI_TABLE", BASE),
-            ("XGSI_QUEUE_URL", QUEUE_URL),
-            ("XGSI_MAX_RCU", "unlimited"),
-            ("PROJECT", "bench"),
-        ]);
-        handler
-            .envs((self == Self::TunedLibrary).then_some(("UPDATE_PARALLEL", "32")))
-            .stdout(std::process::Stdio::null());
+        handler.envs([("XGSI_TABLE", BASE), ("XGSI_QUEUE_URL", QUEUE_URL), ("PROJECT", "bench")]);
+        handler.envs((self == Self::TunedLibrary).then_some(("UPDATE_PARALLEL", "32"))).stdout(Stdio::null());
         handler
     }
 }
@@ -72,7 +65,9 @@ pub fn peer(program: &str, script: &str, url: &str) -> Command {
 
 /// Runs the work on a virtual clock, on a thread of its own.
 pub fn in_simulation<T: Send>(work: impl AsyncFnOnce() -> T + Send) -> T {
-    std::thread::scope(|scope| scope.spawn(|| simulate(work())).join().expect("no panic"))
+    let bounded =
+        async || tokio::time::timeout(Duration::from_hours(24), work()).await.expect("gave up after a simulated day");
+    std::thread::scope(|scope| scope.spawn(|| simulate(bounded())).join().expect("no panic"))
 }
 
 pub fn config(sections: &str) -> Config {
@@ -103,6 +98,19 @@ impl Rig {
         let (server, url) = Server::start().await;
         (*server.cloud.lock(), *server.delay.lock()) = (cloud, SINK_DELAY);
         Self { server, url }
+    }
+
+    /// Starts `xgsi run`, which is killed when the child is dropped. Its warnings are shown.
+    pub fn runner(&self) -> Child {
+        let mut runner = command(binary("xgsi"), &self.url);
+        runner.args(["run", "--table", BASE]).stdout(Stdio::null()).spawn().expect("xgsi starts")
+    }
+
+    /// The same, with time to find its shards and take over from the Lambda.
+    pub async fn warm_runner(&self) -> Child {
+        let runner = self.runner();
+        tokio::time::sleep(Duration::from_secs(2)).await;
+        runner
     }
 
     /// Puts orders in the base table, without records.

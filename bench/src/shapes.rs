@@ -83,7 +83,7 @@ pub async fn run() {
         .await;
     Shape { sections: &by_tag, entries: 3, ..usual }.measure("3 entries an item").await;
     Shape { sections: &format!("{INDEX}shards = 64"), ..usual }.measure("64 shards").await;
-    Shape { age: Duration::from_secs(120), ..usual }.measure("Doubted records").await;
+    Shape { age: Duration::from_secs(120), ..usual }.measure("Late records").await;
     let widest = Shape {
         sections: &copies(50, &by_tag),
         records: 1,

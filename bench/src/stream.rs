@@ -43,12 +43,19 @@ pub async fn play(rig: &Rig, function: &mut Function, event: String) -> Cost {
     let before = cpu_of(function).await;
     let time = rig.holding_writes(invoke(function, event)).await;
     let after = cpu_of(function).await;
+    recheck(rig, function).await;
+    Cost { time, cpu: after - before, recheck_cpu: cpu_of(function).await - after }
+}
+
+/// Hands over every note that is waiting, and gives the seconds that they took.
+pub async fn recheck(rig: &Rig, function: &mut Function) -> f64 {
+    let mut seconds = 0.0;
     loop {
         let messages = rig.server.cloud.lock().queue.receive(10, SystemClock.now() + Duration::from_secs(61));
         if messages.is_empty() {
-            return Cost { time, cpu: after - before, recheck_cpu: cpu_of(function).await - after };
+            return seconds;
         }
-        invoke(function, queue::event(&messages)).await;
+        seconds += invoke(function, queue::event(&messages)).await;
         rig.server.cloud.lock().queue.delete(messages.iter().map(|message| message.0));
     }
 }
