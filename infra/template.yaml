@@ -34,10 +34,10 @@ Parameters:
     Default: 4
     MinValue: 2
   MaxBaseReads:
-    Type: Number
-    Description: Read units a second that each invocation may take from the base table for double-checks.
-    Default: 1000
-    MinValue: 1
+    Type: String
+    Description: Read units a second that each invocation may take from the base table for rechecks. With auto, they follow its capacity.
+    Default: auto
+    AllowedPattern: "auto|unlimited|[1-9][0-9]*"
   LagAlarmMilliseconds:
     Type: Number
     Default: 300000
@@ -117,7 +117,7 @@ Resources:
                 Resource: !Sub arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${TableName}.xgsi
                 Condition:
                   ForAllValues:StringLike:
-                    dynamodb:LeadingKeys: [checkpoint, index, job, processor, queue, "segment#*", "violation#*"]
+                    dynamodb:LeadingKeys: [checkpoint, index, job, processor, queue, "queue#*", "segment#*", survey, "violation#*"]
               - Sid: KeepDerivedTables
                 Effect: Allow
                 Action: [dynamodb:BatchGetItem, dynamodb:BatchWriteItem, dynamodb:DescribeTable, dynamodb:Scan]
@@ -175,6 +175,7 @@ Resources:
           XGSI_QUEUE_URL: !Ref WorkQueue
           XGSI_DEAD_LETTER_URL: !Ref DeadLetterQueue
           XGSI_MAX_RCU: !Ref MaxBaseReads
+          XGSI_QUEUE_CONCURRENCY: !Ref QueueConcurrency
           XGSI_LOG: !Ref LogLevel
       Events:
         Watchdog:
@@ -221,6 +222,23 @@ Resources:
       EvaluationPeriods: 5
       ComparisonOperator: GreaterThanThreshold
       Threshold: !Ref LagAlarmMilliseconds
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasTopic, [!Ref AlarmTopicArn], []]
+
+  # SQS's own measure. A message's age may include its delay, which is at most 900 s.
+  BacklogAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-backlog
+      AlarmDescription: Rechecks are waiting on the work queue. See docs/runbook.md.
+      Namespace: AWS/SQS
+      MetricName: ApproximateAgeOfOldestMessage
+      Dimensions: [{Name: QueueName, Value: !GetAtt WorkQueue.QueueName}]
+      Statistic: Maximum
+      Period: 60
+      EvaluationPeriods: 5
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 1200
       TreatMissingData: notBreaching
       AlarmActions: !If [HasTopic, [!Ref AlarmTopicArn], []]
 

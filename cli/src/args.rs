@@ -72,9 +72,9 @@ pub enum Command {
     Init,
     /// Keep the indexes up from this process, as the Lambda would
     Run {
-        /// Read units a second that double-checks may take from the base table, or `unlimited`
-        #[arg(long, value_name = "UNITS", default_value_t = Rate(Some(xgsi_processor::maintain::DEFAULT_BASE_READS)))]
-        max_rcu: Rate,
+        /// Read units a second that rechecks may take from the base table, or `unlimited` [default: a share of its capacity]
+        #[arg(long, value_name = "UNITS")]
+        max_rcu: Option<Rate>,
         /// How much to log: error, warn or info
         #[arg(long, env = "XGSI_LOG", value_name = "LEVEL", default_value = "warn")]
         log: tracing::Level,

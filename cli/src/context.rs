@@ -76,9 +76,9 @@ impl Global {
         Ok(Operator::new(&Services::new(&self.aws().await?), &table))
     }
 
-    pub async fn runner(&self, base_reads: Rate) -> Result<Runner> {
+    pub async fn runner(&self, read_cap: Option<Rate>) -> Result<Runner> {
         let table = self.table_name()?;
-        Ok(Runner::new(&Services::new(&self.aws().await?), &table, base_reads))
+        Ok(Runner::new(&Services::new(&self.aws().await?), &table, read_cap))
     }
 
     pub async fn reader(&self) -> Result<Reader> {

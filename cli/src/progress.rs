@@ -45,7 +45,9 @@ impl Display {
             .get()
             .map_or(0.0, |(at, first)| items.saturating_sub(first) as f64 / at.elapsed().as_secs_f64().max(0.1));
         let outlook = match job.work {
-            Work::Build { .. } if progress.is_scanned() => "waiting for the last writes to settle".to_owned(),
+            Work::Build { .. } if progress.is_scanned() => {
+                "waiting for the last writes to settle and the stream to catch up".to_owned()
+            }
             _ if progress.suspects > 0 => {
                 format!("watching {}", count(progress.suspects as u64, "suspect entry", "suspect entries"))
             }

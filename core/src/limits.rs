@@ -1,4 +1,6 @@
-//! Every size limit in one place: DynamoDB's, and those that xgsi sets itself.
+//! Every limit in one place: DynamoDB's, and those that xgsi sets itself.
+
+use std::time::Duration;
 
 /// DynamoDB's largest item, attribute names included.
 pub const ITEM_BYTES: usize = 409_600;
@@ -14,6 +16,8 @@ pub const BATCH_READS: usize = 100;
 pub const PAGE_BYTES: usize = 1 << 20;
 /// DynamoDB's longest table name.
 pub const TABLE_NAME_BYTES: usize = 255;
+/// A stream keeps records for 24 hours. With room for clocks that differ, one this old counts as lost.
+pub const RETENTION: Duration = Duration::from_secs(24 * 3600 - 20 * 60);
 
 /// Size of `xgsi.toml`.
 pub const FILE_BYTES: usize = 1 << 20;

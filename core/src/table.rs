@@ -131,8 +131,13 @@ impl Table {
         self.latest_stream_arn.as_deref().filter(|_| self.stream_view() == Some("NEW_AND_OLD_IMAGES"))
     }
 
+    /// Whether it is paid for by the request, and so grows with its load.
+    pub fn is_on_demand(&self) -> bool {
+        self.billing_mode_summary.billing_mode == "PAY_PER_REQUEST"
+    }
+
     fn billed<'a>(&self, on_demand: &'a Throughput, provisioned: &'a Throughput) -> &'a Throughput {
-        if self.billing_mode_summary.billing_mode == "PAY_PER_REQUEST" { on_demand } else { provisioned }
+        if self.is_on_demand() { on_demand } else { provisioned }
     }
 
     /// The most read units and write units that it serves in a second, where that is set.

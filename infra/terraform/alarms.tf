@@ -21,6 +21,17 @@ locals {
       threshold   = var.lag_alarm_milliseconds
       missing     = "notBreaching"
     }
+    # SQS's own measure. A message's age may include its delay, which is at most 900 s.
+    backlog = {
+      description = "Rechecks are waiting on the work queue"
+      metric      = "ApproximateAgeOfOldestMessage"
+      statistic   = "Maximum"
+      period      = 60
+      periods     = 5
+      comparison  = "GreaterThanThreshold"
+      threshold   = 1200
+      missing     = "notBreaching"
+    }
     dead-letters = {
       description = "Messages on the work queue could not be processed"
       metric      = "DeadLetters"
@@ -62,6 +73,10 @@ locals {
       missing     = "breaching"
     }
   }
+  sources = {
+    iterator-age = { namespace = "AWS/Lambda", dimensions = { FunctionName = var.name } }
+    backlog      = { namespace = "AWS/SQS", dimensions = { QueueName = aws_sqs_queue.work.name } }
+  }
 }
 
 resource "aws_cloudwatch_metric_alarm" "this" {
@@ -69,9 +84,9 @@ resource "aws_cloudwatch_metric_alarm" "this" {
 
   alarm_name          = "${var.name}-${each.key}"
   alarm_description   = "${each.value.description}. See docs/runbook.md."
-  namespace           = each.key == "iterator-age" ? "AWS/Lambda" : "xgsi"
+  namespace           = try(local.sources[each.key].namespace, "xgsi")
   metric_name         = each.value.metric
-  dimensions          = each.key == "iterator-age" ? { FunctionName = var.name } : { Table = var.table_name }
+  dimensions          = try(local.sources[each.key].dimensions, { Table = var.table_name })
   statistic           = each.value.statistic
   period              = each.value.period
   evaluation_periods  = each.value.periods

@@ -45,12 +45,13 @@ resource "aws_lambda_function" "this" {
 
   environment {
     variables = {
-      XGSI_TABLE           = var.table_name
-      XGSI_STREAM_ARN      = var.stream_arn
-      XGSI_QUEUE_URL       = aws_sqs_queue.work.url
-      XGSI_DEAD_LETTER_URL = aws_sqs_queue.dead_letters.url
-      XGSI_MAX_RCU         = var.max_base_reads
-      XGSI_LOG             = var.log_level
+      XGSI_TABLE             = var.table_name
+      XGSI_STREAM_ARN        = var.stream_arn
+      XGSI_QUEUE_URL         = aws_sqs_queue.work.url
+      XGSI_DEAD_LETTER_URL   = aws_sqs_queue.dead_letters.url
+      XGSI_MAX_RCU           = var.max_base_reads
+      XGSI_QUEUE_CONCURRENCY = var.queue_concurrency
+      XGSI_LOG               = var.log_level
     }
   }
 

@@ -49,9 +49,9 @@ variable "queue_concurrency" {
 }
 
 variable "max_base_reads" {
-  description = "Read units a second that each invocation may take from the base table for double-checks."
-  type        = number
-  default     = 1000
+  description = "Read units a second that each invocation may take from the base table for rechecks. With auto, they follow its capacity."
+  type        = string
+  default     = "auto"
 }
 
 variable "lag_alarm_milliseconds" {

@@ -7,8 +7,6 @@ use tokio_util::sync::CancellationToken;
 /// How often the templates run a Lambda's watchdog.
 pub const SCHEDULE: Duration = Duration::from_secs(60);
 pub const HOUR: Duration = Duration::from_secs(3600);
-/// Streams keep records for 24 hours. A record this old counts as lost.
-pub const RETENTION: Duration = Duration::from_secs(23 * 3600);
 /// The templates keep messages for 14 days.
 pub const QUEUE_RETENTION: Duration = Duration::from_secs(13 * 24 * 3600);
 /// More than any two clocks can differ while AWS still accepts their signatures.

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use fastrand::Rng;
+use sha2::{Digest, Sha256};
 use xgsi_core::{Item, Value, to_json};
 
 use crate::item;
@@ -13,9 +14,14 @@ pub enum Shape {
     ByStatusAndDay,
     ByTag,
     Overloaded,
+    ByScore,
 }
 
-pub const SHAPES: [Shape; 4] = [Shape::ByStatus, Shape::ByStatusAndDay, Shape::ByTag, Shape::Overloaded];
+pub const SHAPES: [Shape; 5] =
+    [Shape::ByStatus, Shape::ByStatusAndDay, Shape::ByTag, Shape::Overloaded, Shape::ByScore];
+
+/// Numbers, each with its key part as the formats page spells it.
+const SCORES: [(i64, &str); 3] = [(-15, "N12484~"), (0, "O"), (900, "P1329")];
 
 /// A whole `xgsi.toml`.
 pub fn config(table: &str, settle_seconds: u64, indexes: &[(&str, Shape)]) -> String {
@@ -47,6 +53,7 @@ pub fn random_item(number: usize, rng: &mut Rng) -> Item {
     }
     item.insert("day", ["Mon", "Tue"][rng.usize(..2)]);
     item.insert("note", rng.i64(0..2));
+    item.insert("score", SCORES[rng.usize(..3)].0);
     item.insert("tags", Value::L((0..rng.u8(..3)).map(|_| ["a", "b", "c"][rng.usize(..3)].into()).collect()));
     item
 }
@@ -61,6 +68,9 @@ impl Shape {
         let body = match self {
             Self::ByStatus => "partition = '{status}'\nprojection = ['note']".to_owned(),
             Self::ByStatusAndDay => "partition = '{status}'\nsort = '{day}'\nprojection = 'keys_only'".to_owned(),
+            Self::ByScore => {
+                "partition = '{status}'\nsort = '{score:N}'\nshards = 3\nprojection = 'keys_only'".to_owned()
+            }
             Self::ByTag => "when = 'note > 0'\npartition = '{tags[]}'\nprojection = 'all'".to_owned(),
             Self::Overloaded => format!(
                 "projection = ['note']
@@ -97,6 +107,13 @@ impl Shape {
                 vec![row(&format!("DAY#{}", text("day").to_lowercase()), Some(text("PK")), &["day", "note"])]
             }
             (Self::ByTag, _) | (_, "") => Vec::new(),
+            (Self::ByScore, status) => {
+                let hash = Sha256::digest(format!("{}\u{1}{}", text("PK"), text("SK")));
+                let partition =
+                    format!("{status}\u{1}{}", u32::from_be_bytes([hash[0], hash[1], hash[2], hash[3]]) % 3);
+                let scores = SCORES.iter().filter(|(score, _)| item.get("score") == Some(&(*score).into()));
+                scores.map(|(_, part)| row(&partition, Some(part), &["status", "score"])).collect()
+            }
             (Self::ByStatus, status) => vec![row(status, None, &["status", "note"])],
             (Self::ByStatusAndDay, status) => vec![row(status, Some(text("day")), &["status", "day"])],
             (Self::Overloaded, status) => {

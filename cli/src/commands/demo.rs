@@ -6,12 +6,7 @@ use anyhow::{Result, bail};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 use xgsi_core::{Config, Item, Query, Range, Value};
-use xgsi_processor::{
-    admin::Operator,
-    aws::{Rate, Services},
-    host::Runner,
-    job::Options,
-};
+use xgsi_processor::{admin::Operator, aws::Services, host::Runner, job::Options};
 use xgsi_shared::{Reader, internal::Api};
 
 use super::{query, status};
@@ -73,7 +68,7 @@ pub async fn run() -> Result<()> {
         operator: Operator::new(&services, TABLE),
     };
     shop.open().await?;
-    let (runner, stop) = (Runner::new(&services, TABLE, Rate(None)), CancellationToken::new());
+    let (runner, stop) = (Runner::new(&services, TABLE, None), CancellationToken::new());
     let story = async {
         let _stop = stop.drop_guard_ref();
         shop.add_index().await?;

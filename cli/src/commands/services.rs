@@ -40,9 +40,9 @@ pub async fn dev(port: u16, data: Option<&str>) -> Result<()> {
     Ok(())
 }
 
-pub async fn follow(global: &Global, base_reads: Rate, level: tracing::Level) -> Result<()> {
+pub async fn follow(global: &Global, read_cap: Option<Rate>, level: tracing::Level) -> Result<()> {
     start_logging(level, io::stderr);
-    let (stop, runner) = (stop_signal()?, global.runner(base_reads).await?);
+    let (stop, runner) = (stop_signal()?, global.runner(read_cap).await?);
     let store = &runner.processor.store;
     let table = store.base_table().await?;
     let waiting = if store.catalog.get().await?.source.is_none() { ", from the first `xgsi apply` on" } else { "" };

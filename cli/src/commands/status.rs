@@ -8,7 +8,11 @@ use std::{
 use anyhow::{Result, bail};
 use itertools::Itertools;
 use serde_json::json;
-use xgsi_core::{catalog::State, fault::FaultKind, time::Time};
+use xgsi_core::{
+    catalog::State,
+    fault::{Allow, Fault, FaultKind},
+    time::Time,
+};
 use xgsi_processor::admin::{JobStatus, Operator, Status};
 
 use super::verify;
@@ -36,6 +40,9 @@ pub async fn run(global: &Global, check: bool, wait: bool, timeout: Option<Durat
         checked => drop(checked?),
     }
     let hindrance = if wait { wait_until_caught_up(&operator, timeout.unwrap_or(Duration::MAX)).await? } else { None };
+    if !wait {
+        wake_idle_function(&operator).await.allow(FaultKind::Denied)?;
+    }
     let status = operator.status(VIOLATIONS as usize).await?;
     global.output.report(&status, || describe(&status))?;
     match hindrance {
@@ -43,6 +50,21 @@ pub async fn run(global: &Global, check: bool, wait: bool, timeout: Option<Durat
         Some(hindrance) => bail!("stopped waiting: {hindrance}"),
         None => Ok(ExitCode::SUCCESS),
     }
+}
+
+/// A function that has no records moves the watermark only once a minute, so it is asked to now.
+async fn wake_idle_function(operator: &Operator) -> Result<(), Fault> {
+    let (catalog, asked_at) = (operator.store.catalog.get().await?, operator.store.now());
+    let before = catalog.watermark().stream.through;
+    if operator.queue.url(&catalog).is_some() && asked_at.since(before) > WAKE_INTERVAL {
+        operator.queue.ping(&catalog, true).await?;
+        while operator.store.now().since(asked_at) < WAKE_INTERVAL
+            && operator.store.catalog.refresh().await?.watermark().stream.through == before
+        {
+            tokio::time::sleep(POLL_INTERVAL / 2).await;
+        }
+    }
+    Ok(())
 }
 
 /// Waits until every change made before now has reached finished indexes. Gives the reason if it stops short.
@@ -57,7 +79,7 @@ pub async fn wait_until_caught_up(operator: &Operator, timeout: Duration) -> Res
             .collect_vec();
         let is_building = status.generations.iter().any(|it| it.state == State::Building);
         let is_busy = is_building || running.iter().any(|job| job.on_lambda);
-        let is_behind = status.caught_up_at < asked_at || status.generations.iter().any(|it| it.repairs_queued);
+        let is_behind = status.caught_up_at < asked_at;
         let moved_at: Time = running.iter().map(|job| job.progress.touched_at).fold(asked_at, Time::max);
         let is_stalled =
             operator.store.now().since(moved_at) > PATIENCE * 4 + Duration::from_secs(status.settle_seconds * 2);
@@ -75,7 +97,7 @@ pub async fn wait_until_caught_up(operator: &Operator, timeout: Duration) -> Res
         }
         if woken.is_none_or(|at: Instant| at.elapsed() > WAKE_INTERVAL) && !is_busy {
             woken = Some(Instant::now());
-            operator.queue.ping(&*operator.store.catalog.get().await?).await?;
+            operator.queue.ping(&*operator.store.catalog.get().await?, true).await?;
         }
         tokio::time::sleep(if is_busy { POLL_INTERVAL * 4 } else { POLL_INTERVAL }).await;
     }
@@ -93,7 +115,12 @@ fn describe(status: &Status) -> String {
     });
     let processors = count(status.processors as u64, "processor", "processors");
     let mut lines = vec![
-        format!("{}: {processors}, settle {} s\n", status.table, status.settle_seconds),
+        format!(
+            "{}: {processors}, settle {} s, backlog of rechecks {} s\n",
+            status.table,
+            status.settle_seconds,
+            status.backlog_ms / 1000
+        ),
         table(&["index", "generation", "state", "lag", "violations"], rows),
     ];
     for generation in &status.generations {
@@ -111,7 +138,7 @@ fn describe_job(job: &JobStatus) -> String {
     if let Some(tally) = &job.result {
         return format!("{subject}, as it last ended:\n{}", verify::describe(tally));
     }
-    let place = if job.on_lambda { "on Lambda" } else { "if its command has stopped, run it again to resume" };
+    let place = if job.on_lambda { "on the processor" } else { "if its command has stopped, run it again to resume" };
     let (percent, items) =
         (fraction(&job.progress, job.expected_items) * 100.0, count(job.progress.tally.items, "item", "items"));
     format!("{subject}: {percent:.0}%, {items} ({place})")

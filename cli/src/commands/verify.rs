@@ -45,9 +45,6 @@ pub async fn run(global: &Global, index: Option<&str>, work: Work, scan: &Scan) 
     }
     match total(Findings::left) {
         0 => return Ok(ExitCode::SUCCESS),
-        _ if repair => {
-            note("Some repairs have not landed; `xgsi status` shows whether a processor is working on them.")
-        }
         _ => note("`xgsi verify --repair` mends these."),
     }
     Ok(ExitCode::from(TROUBLE))

@@ -5,6 +5,7 @@
 mod blueprint;
 mod rows;
 mod stale;
+mod watermark;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -25,6 +26,7 @@ pub use self::{
     blueprint::Blueprint,
     rows::{Generation, Lineage, Phase, Settings, Source, State},
     stale::{Cause, Stale},
+    watermark::{Front, Holds, Watermark},
 };
 
 /// The partition of [`Settings`] and [`Blueprint`]s. Processors may only read it.
@@ -94,6 +96,10 @@ impl Catalog {
         if self.source.as_ref().is_some_and(|source| source.features.lacking(&blueprint.definition).is_some()) {
             generation.stale.get_or_insert(Stale { cause: Cause::ProcessorTooOld, mark: 0 });
         }
+        // No process may be left to mark this either.
+        if self.source.as_ref().is_some_and(|source| source.has_outrun_stream(self.read_at)) {
+            generation.stale.get_or_insert(Stale { cause: Cause::NoProcessor, mark: 0 });
+        }
         let index = Arc::new(Index::new(table, id.clone(), blueprint.definition, blueprint.key_schema));
         self.live.insert(id, Live { index, generation: generation.clone() });
     }
@@ -111,6 +117,17 @@ impl Catalog {
     /// How long after its source a write may be sent, and how long a catalog may be cached.
     pub fn window(&self) -> Duration {
         self.settings.as_ref().map_or(SHORTEST_SETTLE, Settings::settle) / 4
+    }
+
+    /// How far the indexes have come. Every statement about lag starts here.
+    pub fn watermark(&self) -> Watermark {
+        self.source.as_ref().map(Source::watermark).unwrap_or_default()
+    }
+
+    /// Whether work that is done through this time counts as behind. A watermark is stored once a window, records'
+    /// times are rounded down, and polling takes a moment.
+    pub fn is_behind(&self, through: Time, now: Time) -> bool {
+        now.since(through) > self.window() + Duration::from_secs(3)
     }
 
     /// The state of one generation.

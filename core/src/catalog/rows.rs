@@ -4,16 +4,19 @@ use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use super::Stale;
-use crate::{Item, KeySchema, control::Body, definition::Features, time::Time};
+use super::{Stale, Watermark};
+use crate::{Item, KeySchema, control::Body, definition::Features, limits::RETENTION, time::Time};
 
-/// Fixed at the first `apply`.
+/// What holds for all of a table's indexes.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Settings {
     /// Tagged onto each derived table, to prove whose it is.
     pub catalog_id: String,
-    /// `settle`, in seconds.
+    /// `settle`, in seconds. The first `apply` fixes it.
     pub settle_seconds: u64,
+    /// Whether the file has `auto_repair = false`.
+    #[serde(default)]
+    pub repairs_by_hand: bool,
 }
 
 impl Settings {
@@ -36,11 +39,11 @@ pub struct Source {
     pub queue: Option<String>,
     /// When a processor last ran, to within a few minutes.
     pub alive_at: Time,
-    /// When a processor was last handed records, likewise.
+    /// The time of the newest record that a processor was handed, to within a window.
     pub read_at: Time,
-    /// The time of a record that the watchdog found waiting in the stream.
+    /// The time of a record that the last survey found waiting in the stream.
     pub unread_at: Option<Time>,
-    /// When a message last came through the SQS queue, likewise.
+    /// When a message last came through the SQS queue, to within a few minutes.
     pub queue_at: Time,
     /// DynamoDB's id for the control table. A restored copy has another.
     #[serde(default)]
@@ -48,6 +51,24 @@ pub struct Source {
     /// What the processor that last wrote this row can read. The first release drops the field as it writes.
     #[serde(default)]
     pub features: Features,
+    /// How far the indexes have come.
+    #[serde(default)]
+    pub watermark: Option<Watermark>,
+    /// Read units a second that each process may take from the base table for rechecks.
+    #[serde(default)]
+    pub read_cap: Option<u64>,
+}
+
+impl Source {
+    /// The watermark, or for a processor of the first release, which keeps none, the last sign of its life.
+    pub fn watermark(&self) -> Watermark {
+        self.watermark.clone().unwrap_or_else(|| Watermark::starting_at(self.alive_at))
+    }
+
+    /// Whether the stream may have dropped records that were never applied, since that was last marked.
+    pub fn has_outrun_stream(&self, now: Time) -> bool {
+        now.since(self.watermark.as_ref().map_or(self.alive_at, |it| it.stream.through.max(it.written_off))) > RETENTION
+    }
 }
 
 /// How far a generation has come.

@@ -63,7 +63,8 @@ fn syntax_fix(text: &str, offset: usize) -> &'static str {
 }
 
 fn config(root: Node) -> Result<Config, Problem> {
-    let [table, settle, tables, index] = root.fields(["table", "settle", "tables", "index"])?;
+    let [table, settle, auto_repair, tables, index] =
+        root.fields(["table", "settle", "auto_repair", "tables", "index"])?;
     let table = table.ok_or_else(|| root.refuse("the file names no table", "start it with table = \"YourTable\""))?;
     let name = table.text()?;
     if name.len() < 3 || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte)) {
@@ -81,6 +82,7 @@ fn config(root: Node) -> Result<Config, Problem> {
     Ok(Config {
         table: name.to_owned(),
         settle: settle.map(settle_time).transpose()?,
+        auto_repair: auto_repair.map(|node| node.flag()).transpose()?.unwrap_or(true),
         tables: tables.map(table_settings).transpose()?.unwrap_or_default(),
         indexes,
     })

@@ -53,6 +53,8 @@ pub struct Config {
     pub table: String,
     /// When a write is double-checked, if the file says.
     pub settle: Option<Duration>,
+    /// Whether a processor repairs a stale index by itself.
+    pub auto_repair: bool,
     /// Settings for the tables that xgsi creates.
     pub tables: TableSettings,
     /// The indexes, in the file's order.

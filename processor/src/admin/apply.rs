@@ -7,7 +7,8 @@ use itertools::Itertools;
 use xgsi_core::{
     Config, IndexId,
     catalog::{
-        Blueprint, Catalog, DEFINITIONS, Generation, INDEXES, Lineage, Phase, SETTINGS, SOURCE, Settings, Source, State,
+        Blueprint, Catalog, DEFINITIONS, Generation, INDEXES, Lineage, Phase, SETTINGS, SOURCE, Settings, Source,
+        State, Watermark,
     },
     definition::{DEFAULT_SETTLE, Features},
     fault::Fault,
@@ -122,7 +123,8 @@ impl Publisher {
         let (began, deadline) = (self.store.now(), self.store.clock().after(SCHEDULE * 5 / 4));
         loop {
             let (catalog, heartbeats) = (self.store.catalog.refresh().await?, heartbeats(&self.store.control).await?);
-            let is_old = |it: &&Heartbeat| it.is_recent(&catalog, self.store.now()) && lacking(&it.features).is_some();
+            let is_old =
+                |it: &&Heartbeat| it.at + catalog.window() * 2 > self.store.now() && lacking(&it.features).is_some();
             let old = heartbeats.iter().filter(is_old).max_by_key(|heartbeat| heartbeat.at);
             let features = old.map(|it| &it.features).or(catalog.source.as_ref().map(|source| &source.features));
             let Some((name, feature)) = features.and_then(lacking) else { return Ok(()) };
@@ -132,7 +134,7 @@ impl Publisher {
                      deploy the function or start `xgsi run` from this release, then run `xgsi apply` again"
                 ));
             }
-            self.queue.ping(&catalog).await?;
+            self.queue.ping(&catalog, true).await?;
             tokio::time::sleep(std::time::Duration::from_millis(500)).await;
         }
     }
@@ -174,9 +176,14 @@ impl Publisher {
             self.tables.ensure_control_table(table, &config.tables).await?;
         }
         let (catalog_id, now) = (format!("{:016x}", self.store.clock().random()), self.store.now());
-        let settings = Settings { catalog_id, settle_seconds: config.settle.unwrap_or(DEFAULT_SETTLE).as_secs() };
-        let stored =
-            self.store.control.update(DEFINITIONS, SETTINGS, |old| old.is_none().then(|| settings.clone())).await?;
+        let (settle_seconds, repairs_by_hand) =
+            (config.settle.unwrap_or(DEFAULT_SETTLE).as_secs(), !config.auto_repair);
+        let settings = Settings { catalog_id, settle_seconds, repairs_by_hand };
+        let change = |old: Option<Settings>| match old {
+            Some(old) => (old.repairs_by_hand != repairs_by_hand).then_some(Settings { repairs_by_hand, ..old }),
+            None => Some(settings.clone()),
+        };
+        let stored = self.store.control.update(DEFINITIONS, SETTINGS, change).await?;
         let source = Source {
             table_id: table.table_id.clone(),
             key_schema: table.key(),
@@ -188,6 +195,8 @@ impl Publisher {
             queue_at: now,
             control_id: None,
             features: Features::default(),
+            watermark: Some(Watermark::starting_at(now)),
+            read_cap: None,
         };
         self.store.control.update(INDEXES, SOURCE, |old| old.is_none().then(|| source.clone())).await?;
         self.losses.check().await?;

@@ -12,7 +12,7 @@ use xgsi_core::{
 };
 
 use super::warnings::warnings;
-use crate::maintain::write_units;
+use crate::maintain::{read_units, write_units};
 
 /// On-demand prices in us-east-1, in dollars a million.
 pub const WRITE_PRICE: f64 = 0.625;
@@ -101,10 +101,6 @@ pub struct Estimate {
     pub backfill_read_units: f64,
     pub backfill_write_units: f64,
     pub dollars: Costs,
-}
-
-fn read_units(bytes: usize) -> f64 {
-    bytes.div_ceil(4096).max(1) as f64
 }
 
 fn rule_yield(rule: &Rule, items: &[Item]) -> RuleYield {

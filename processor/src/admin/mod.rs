@@ -13,6 +13,7 @@ mod sample;
 mod status;
 mod steps;
 mod tables;
+mod trouble;
 mod warnings;
 
 use std::rc::Rc;
@@ -31,10 +32,10 @@ pub use self::{
     steps::{Action, Step},
 };
 use crate::{
-    aws::{Pacer, Services, Store},
+    aws::{Services, Store},
     health::Losses,
     job::Jobs,
-    maintain::{Activity, Comparer, DEFAULT_BASE_READS, Rechecker, Writer},
+    maintain::{Activity, Comparer, Writer},
     queue::{Queue, Route},
 };
 
@@ -55,9 +56,8 @@ impl Operator {
     pub fn new(services: &Services, table: &str) -> Self {
         let store = Store::new(&services.dynamo, table);
         let queue = Queue::new(&store, &services.sqs, Route::Recorded);
-        let writer = Rc::new(Writer::new(&store, &queue, &Rc::new(Activity::new(&store)), false));
-        let rechecker = Rc::new(Rechecker::new(&writer, &Rc::new(Pacer::new(Some(DEFAULT_BASE_READS)))));
-        let jobs = Rc::new(Jobs::new(&store, &queue, &writer, &rechecker));
+        let writer = Rc::new(Writer::new(&store, &queue, &Rc::new(Activity::default()), false));
+        let jobs = Rc::new(Jobs::new(&store, &queue, &writer));
         let (losses, tables) = (Losses { store: store.clone(), host: None }, OwnTables { store: store.clone() });
         let generations = Generations { store: store.clone(), tables: tables.clone() };
         let publisher = Publisher {

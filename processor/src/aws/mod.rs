@@ -17,5 +17,5 @@ pub use self::{
     record::{Change, Damage, Record, Sequence},
     services::{Services, behavior_version},
     store::Store,
-    streams::Streams,
+    streams::{Shard, Start, Streams},
 };

@@ -13,6 +13,8 @@ use tokio::time::Instant;
 const CREDIT: Duration = Duration::from_millis(200);
 /// What is left of the rate after throttling. The rest is room for live traffic.
 const BACK_OFF: f64 = 0.6;
+/// The least that no limit falls to at once.
+const FIRST_RATE: f64 = 500.0;
 /// Growth in each second without throttling.
 const RECOVERY: f64 = 0.05;
 
@@ -42,11 +44,11 @@ impl fmt::Display for Rate {
 }
 
 pub struct Pacer {
-    limit: f64,
     state: Mutex<State>,
 }
 
 struct State {
+    limit: f64,
     rate: f64,
     paid_until: Instant,
     recovered_at: Instant,
@@ -69,8 +71,14 @@ impl Pacer {
     pub fn new(limit: Option<f64>) -> Self {
         let (limit, now) = (limit.unwrap_or(f64::INFINITY), Instant::now());
         Self {
-            limit,
-            state: Mutex::new(State { rate: limit, paid_until: now, recovered_at: now, slowed_at: now, spent: 0.0 }),
+            state: Mutex::new(State {
+                limit,
+                rate: limit,
+                paid_until: now,
+                recovered_at: now,
+                slowed_at: now,
+                spent: 0.0,
+            }),
         }
     }
 
@@ -79,14 +87,23 @@ impl Pacer {
         self.state.lock().rate
     }
 
+    /// Moves the limit. A rate that throttling has lowered stays low.
+    pub fn set_limit(&self, limit: f64) {
+        let slowed_to = self.slowed_to();
+        self.state.lock().limit = limit;
+        self.resume(slowed_to);
+    }
+
     /// The rate now, if throttling has left it below the limit.
     pub fn slowed_to(&self) -> Option<f64> {
-        Some(self.rate()).filter(|rate| *rate < self.limit)
+        let state = self.state.lock();
+        Some(state.rate).filter(|rate| *rate < state.limit)
     }
 
     /// Goes on from another pacer's [`Pacer::slowed_to`].
     pub fn resume(&self, rate: Option<f64>) {
-        self.state.lock().rate = rate.map_or(self.limit, |rate| rate.min(self.limit));
+        let mut state = self.state.lock();
+        state.rate = rate.map_or(state.limit, |rate| rate.min(state.limit));
     }
 
     /// Takes `units`, and waits until all that was taken before is paid for.
@@ -94,7 +111,7 @@ impl Pacer {
     pub async fn take(&self, units: f64, patience: Duration) -> bool {
         let wait = {
             let (mut state, now) = (self.state.lock(), Instant::now());
-            state.rate = self.limit.min(state.rate * (1.0 + RECOVERY * (now - state.recovered_at).as_secs_f64()));
+            state.rate = state.limit.min(state.rate * (1.0 + RECOVERY * (now - state.recovered_at).as_secs_f64()));
             state.recovered_at = now;
             state.paid_until = state.paid_until.max(now.checked_sub(CREDIT).unwrap_or(now));
             let wait = state.paid_until.saturating_duration_since(now);
@@ -125,7 +142,9 @@ impl Pacer {
         let (mut state, now) = (self.state.lock(), Instant::now());
         let elapsed = (now - state.slowed_at).as_secs_f64();
         if elapsed >= 1.0 {
-            state.rate = (state.rate.min(state.spent / elapsed) * BACK_OFF).max(1.0).min(self.limit);
+            // What was reached may be far less than the table serves, as when the work has only just begun.
+            let floor = if state.rate.is_finite() { state.rate * BACK_OFF * BACK_OFF } else { FIRST_RATE };
+            state.rate = (state.rate.min(state.spent / elapsed) * BACK_OFF).max(floor).max(1.0).min(state.limit);
             (state.slowed_at, state.recovered_at, state.spent) = (now, now, 0.0);
         }
     }
@@ -159,5 +178,15 @@ mod tests {
         pacer.slow_down();
         assert!(units_in_ten_seconds(&pacer, 1.0, 1.0).await < 800.0);
         assert!(units_in_ten_seconds(&pacer, 1.0, 1.0).await > 980.0);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn throttling_before_any_work_lowers_the_rate_by_a_share() {
+        for (limit, least) in [(Some(2000.0), 700.0), (None, FIRST_RATE)] {
+            let pacer = Pacer::new(limit);
+            tokio::time::sleep(Duration::from_secs(15)).await;
+            pacer.slow_down();
+            assert!((least..=1200.0).contains(&pacer.rate()), "{}", pacer.rate());
+        }
     }
 }

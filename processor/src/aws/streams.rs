@@ -1,16 +1,16 @@
 //! The DynamoDB Streams calls.
 
-use futures::future::join_all;
+use std::time::Duration;
+
 use serde::Deserialize;
 use serde_json::{json, value::RawValue};
-use xgsi_core::{fault::Fault, time::Time};
+use xgsi_core::fault::Fault;
 use xgsi_shared::internal::Api;
 
-use super::record::Record;
+use super::{pacer::Pacer, record::Record};
 
-/// The watchdog's searches are bounded, since they repeat every minute.
-const SEARCHED_SHARDS: usize = 32;
-const SEARCHED_PAGES: usize = 8;
+/// AWS allows ten listings a second, and Lambda's own poller needs some.
+const LISTINGS: f64 = 5.0;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -53,15 +53,34 @@ struct Opened {
     shard_iterator: Option<String>,
 }
 
+/// Where an iterator starts.
+pub enum Start<'a> {
+    /// Just after the record with this number, or at the oldest one left.
+    After(Option<&'a str>),
+    /// Past the newest record.
+    Latest,
+}
+
 /// DynamoDB Streams.
-#[derive(Clone)]
-pub struct Streams(pub Api);
+pub struct Streams {
+    api: Api,
+    listings: Pacer,
+}
 
 impl Streams {
-    pub async fn list_shards(&self, stream: &str) -> Result<Vec<Shard>, Fault> {
+    pub fn new(api: &Api) -> Self {
+        Self { api: api.clone(), listings: Pacer::new(Some(LISTINGS)) }
+    }
+
+    /// Every shard, or only the children of one. An emulator may give every shard either way.
+    pub async fn list_shards(&self, stream: &str, parent: Option<&str>) -> Result<Vec<Shard>, Fault> {
         let (mut shards, mut request) = (Vec::new(), json!({"StreamArn": stream}));
+        if let Some(parent) = parent {
+            request["ShardFilter"] = json!({"Type": "CHILD_SHARDS", "ShardId": parent});
+        }
         loop {
-            let page = self.0.call::<Described>("DescribeStream", &request).await?.stream_description;
+            self.listings.take(1.0, Duration::MAX).await;
+            let page = self.api.call::<Described>("DescribeStream", &request).await?.stream_description;
             shards.extend(page.shards);
             match page.last_evaluated_shard_id {
                 Some(last) => request["ExclusiveStartShardId"] = json!(last),
@@ -70,57 +89,23 @@ impl Streams {
         }
     }
 
-    /// An iterator just after the given record, or at the oldest one left.
-    pub async fn open_shard(&self, stream: &str, shard: &str, after: Option<&str>) -> Result<Option<String>, Fault> {
-        let mut request = json!({"StreamArn": stream, "ShardId": shard, "ShardIteratorType": "TRIM_HORIZON"});
-        if let Some(sequence) = after {
-            (request["ShardIteratorType"], request["SequenceNumber"]) =
-                (json!("AFTER_SEQUENCE_NUMBER"), json!(sequence));
-        }
-        Ok(self.0.call::<Opened>("GetShardIterator", &request).await?.shard_iterator)
+    pub async fn open_shard(&self, stream: &str, shard: &str, start: Start<'_>) -> Result<Option<String>, Fault> {
+        let mut request = json!({"StreamArn": stream, "ShardId": shard});
+        request["ShardIteratorType"] = json!(match start {
+            Start::Latest => "LATEST",
+            Start::After(None) => "TRIM_HORIZON",
+            Start::After(Some(sequence)) => {
+                request["SequenceNumber"] = json!(sequence);
+                "AFTER_SEQUENCE_NUMBER"
+            }
+        });
+        Ok(self.api.call::<Opened>("GetShardIterator", &request).await?.shard_iterator)
     }
 
     pub async fn get_records(&self, iterator: Option<&str>) -> Result<Records, Fault> {
         match iterator {
-            Some(iterator) => self.0.call("GetRecords", &json!({"ShardIterator": iterator})).await,
+            Some(iterator) => self.api.call("GetRecords", &json!({"ShardIterator": iterator})).await,
             None => Ok(Records::default()),
         }
-    }
-
-    /// Iterators past the newest record of some of the open shards.
-    pub async fn open_ends(&self, stream: &str) -> Result<Vec<String>, Fault> {
-        let (shards, mut ends) = (self.list_shards(stream).await?, Vec::new());
-        let is_open =
-            |shard: &&Shard| shards.iter().all(|other| other.parent_shard_id.as_ref() != Some(&shard.shard_id));
-        for shard in shards.iter().filter(is_open).take(SEARCHED_SHARDS) {
-            let request = json!({"StreamArn": stream, "ShardId": shard.shard_id, "ShardIteratorType": "LATEST"});
-            ends.extend(self.0.call::<Opened>("GetShardIterator", &request).await?.shard_iterator);
-        }
-        Ok(ends)
-    }
-
-    /// The earliest time after `after` among the next few pages of each iterator. One that fails has no news.
-    pub async fn first_record_after(&self, iterators: Vec<String>, after: Time) -> Option<Time> {
-        let search = async |iterator: String| {
-            let mut next = Some(iterator);
-            for _ in 0..SEARCHED_PAGES {
-                let page = self.get_records(next.as_deref()).await.ok()?;
-                match page.parse().iter().filter_map(|record| record.at).find(|at| *at > after) {
-                    None => next = page.next_shard_iterator,
-                    found => return found,
-                }
-            }
-            None
-        };
-        join_all(iterators.into_iter().map(search)).await.into_iter().flatten().min()
-    }
-
-    /// Whether the oldest records of the stream include one from between two times.
-    pub async fn has_record_between(&self, stream: &str, after: Time, before: Time) -> Result<bool, Fault> {
-        let mut starts = Vec::new();
-        for shard in self.list_shards(stream).await?.iter().take(SEARCHED_SHARDS) {
-            starts.extend(self.open_shard(stream, &shard.shard_id, None).await?);
-        }
-        Ok(self.first_record_after(starts, after).await.is_some_and(|at| at < before))
     }
 }

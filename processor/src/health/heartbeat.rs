@@ -1,9 +1,6 @@
-//! How a processor shows that it is alive, what it knows, and how far behind it is.
+//! How a processor shows that it is alive, and what it knows. It says nothing of lag: that is the watermark's.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Duration,
-};
+use std::{collections::BTreeSet, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use xgsi_core::{
@@ -18,13 +15,12 @@ use xgsi_shared::internal::Control;
 
 use crate::{
     aws::Store,
-    maintain::Behind,
     times::{HOUR, SCHEDULE},
 };
 
 /// The control table's partition with one row for each process.
 pub(crate) const PROCESSORS: &str = "processor";
-/// `xgsi status --wait` waits for a runner's next beat.
+/// How often a runner reports, at most. `xgsi status --wait` waits for the next report.
 pub(super) const RUNNER_INTERVAL: Duration = Duration::from_secs(3);
 
 /// What runs a processor.
@@ -44,12 +40,14 @@ pub struct Heartbeat {
     pub knows: BTreeSet<IndexId>,
     /// The stream that it reads, if it can tell.
     pub stream: Option<String>,
-    /// The age of the oldest record in its latest batch.
-    pub lag_ms: u64,
-    /// For a process that reads the stream itself: every change before this has been applied.
+    /// Set by a runner alone: how far it has read.
     pub caught_up_at: Option<Time>,
-    /// By index.
-    pub behind: BTreeMap<String, Behind>,
+    /// Read units a second that the rechecks of its recent records will need.
+    #[serde(default)]
+    pub demand: u64,
+    /// Format 1 requires these two, and the watermark has taken their place.
+    pub lag_ms: u64,
+    pub behind: serde_json::Map<String, serde_json::Value>,
     /// What it can read in a definition.
     #[serde(default)]
     pub features: Features,
@@ -62,6 +60,11 @@ pub fn stream_label(arn: &str) -> &str {
     arn.rsplit('/').next().unwrap_or(arn)
 }
 
+/// The name of the row that holds a place in one shard.
+pub fn shard_row(stream: &str, shard: &str) -> String {
+    format!("{}#{shard}", stream_label(stream))
+}
+
 impl Heartbeat {
     pub fn host(&self) -> Host {
         if self.caught_up_at.is_some() { Host::Runner } else { Host::Lambda }
@@ -69,25 +72,17 @@ impl Heartbeat {
 
     /// Whether its processor is alive. This alone decides it. An idle function runs only on its schedule.
     pub fn is_alive(&self, catalog: &Catalog, now: Time) -> bool {
-        self.is_recent(catalog, now) || self.host() == Host::Lambda && now.since(self.at) < SCHEDULE * 3
+        now.since(self.at)
+            < match self.host() {
+                Host::Lambda => SCHEDULE * 3,
+                Host::Runner => catalog.window() * 2 + RUNNER_INTERVAL,
+            }
     }
 
     /// Whether it reads the table's present stream, as far as it can tell.
     pub fn reads(&self, source: &Source) -> bool {
         let Some(current) = &source.stream else { return false };
         self.stream.as_ref().is_none_or(|own| stream_label(own) == stream_label(current))
-    }
-
-    /// Whether its stream lag is still news.
-    pub fn is_recent(&self, catalog: &Catalog, now: Time) -> bool {
-        now.since(self.at) < catalog.window() * 2 + RUNNER_INTERVAL
-    }
-
-    /// How long a change has been waiting to reach the index, queued repairs included.
-    pub fn lag(&self, catalog: &Catalog, index: &str, now: Time) -> Duration {
-        let queued = self.behind.get(index).filter(|behind| now < behind.until).map(|behind| now.since(behind.since));
-        let stream = self.is_recent(catalog, now).then(|| Duration::from_millis(self.lag_ms));
-        queued.max(stream).unwrap_or_default()
     }
 }
 

@@ -1,9 +1,12 @@
 //! Marks indexes `stale`, and keeps the catalog's record of the base table from which losses show.
 
+use std::time::Duration;
+
 use xgsi_core::{
     IndexId,
     catalog::{Cause, Generation, INDEXES, Lineage, SOURCE, Source, Stale},
     fault::{Allow, Fault, FaultKind},
+    limits::RETENTION,
     table::Table,
     time::Time,
 };
@@ -11,13 +14,11 @@ use xgsi_core::{
 use super::heartbeat::{Host, stream_label};
 use crate::{
     aws::Store,
-    times::{CLOCK_MARGIN, HOUR, QUEUE_RETENTION, RETENTION, SIGN_SLACK},
+    times::{CLOCK_MARGIN, QUEUE_RETENTION},
 };
 
-/// The time of a record that no processor has come to, if the watchdog has seen one.
-pub fn unread_since(source: &Source) -> Option<Time> {
-    source.unread_at.filter(|at| source.read_at + SIGN_SLACK < *at)
-}
+/// A function pings its queue every minute, so one that is silent for this long has been replaced.
+const HAND_OVER_TIME: Duration = Duration::from_secs(600);
 
 /// Finds out that changes may have been lost, and marks the indexes that needed them.
 #[derive(Clone)]
@@ -76,16 +77,44 @@ impl Losses {
         self.store.control.update(INDEXES, SOURCE, change).await.map(drop)
     }
 
-    /// Looks for too long a silence. It must run before anything renews the signs of life.
+    /// Looks for work that has waited until it may be gone. It must run before anything moves the watermark.
     pub(super) async fn check_silence(&self, source: &Source) -> Result<(), Fault> {
         let now = self.store.now();
-        if now.since(source.alive_at) > RETENTION {
-            self.lose(Cause::NoProcessor, |source| (source.alive_at, source.read_at) = (now, now)).await?;
+        if source.has_outrun_stream(now) {
+            let cause =
+                if now.since(source.alive_at) < RETENTION / 2 { Cause::RecordsUnread } else { Cause::NoProcessor };
+            let write_off = |source: &mut Source| {
+                let mut watermark = source.watermark();
+                watermark.written_off = now;
+                (source.watermark, source.alive_at) = (Some(watermark), now);
+            };
+            self.lose(cause, write_off).await?;
         }
-        // A runner that has taken over from a Lambda will never see what is left in its queue.
-        let limit = if self.host == Some(Host::Runner) { HOUR } else { QUEUE_RETENTION };
-        if source.queue.is_some() && now.since(source.queue_at) > limit {
-            self.lose(Cause::NotesExpired, |source| source.queue = None).await?;
+        if source.queue.is_none() {
+            return Ok(());
+        }
+        let (silence, forget_queue) = (now.since(source.queue_at), |source: &mut Source| source.queue = None);
+        // A runner never sees what a function left on its queue, but it notes again every record that the stream holds.
+        let is_runner = self.host == Some(Host::Runner);
+        let oldest_left = source.watermark().owed.values().fold(source.queue_at, |time, holds| holds.earliest(time));
+        if silence > QUEUE_RETENTION || is_runner && now.since(oldest_left) > RETENTION {
+            self.lose(Cause::NotesExpired, forget_queue).await?;
+        } else if is_runner && silence > HAND_OVER_TIME {
+            self.change_source(forget_queue).await?;
+        }
+        Ok(())
+    }
+
+    /// Acts on Lambda's report of records that it gave up on. A new mapping reports those that are too old for it,
+    /// though they were applied long ago.
+    pub async fn check_discarded(&self, newest: Option<Time>, was_retried: bool) -> Result<(), Fault> {
+        let catalog = self.store.catalog.refresh().await?;
+        let applied_until = catalog.watermark().delivered_through() - catalog.window() * 2;
+        if was_retried || newest.is_none_or(|newest| newest >= applied_until) {
+            self.mark_stale(Cause::RecordsDiscarded, newest).await?;
+            // They will never be delivered, so no survey must wait for them.
+            let newest = newest.unwrap_or(self.store.now());
+            self.change_source(|source| source.read_at = source.read_at.max(newest)).await?;
         }
         Ok(())
     }
@@ -100,8 +129,7 @@ impl Losses {
         if id != source.table_id || stream.map(stream_label) != source.stream.as_deref().map(stream_label) {
             let cause = if id == source.table_id { Cause::StreamReplaced } else { Cause::TableReplaced };
             let record = |source: &mut Source| {
-                (source.table_id, source.stream, source.read_at) =
-                    (id.to_owned(), stream.map(str::to_owned), self.store.now());
+                (source.table_id, source.stream, source.unread_at) = (id.to_owned(), stream.map(str::to_owned), None);
                 source.key_schema = table.as_ref().map_or(source.key_schema.clone(), Table::key);
             };
             self.lose(cause, record).await?;

@@ -12,7 +12,9 @@ pub fn take_metric_lines(activity: &Activity, table: &str, now: Time) -> String 
         let mut declared = Vec::new();
         for (name, value) in metrics.iter().filter_map(|(name, value)| Some((*name, (*value)?))) {
             fields[name] = json!(value);
-            declared.push(json!({"Name": name, "Unit": if name == "Lag" { "Milliseconds" } else { "Count" }}));
+            declared.push(
+                json!({"Name": name, "Unit": if matches!(name, "Lag" | "Backlog") { "Milliseconds" } else { "Count" }}),
+            );
         }
         let directive = json!({"Namespace": "xgsi", "Dimensions": dimensions, "Metrics": declared});
         fields["_aws"] = json!({"Timestamp": now, "CloudWatchMetrics": [directive]});
@@ -39,6 +41,7 @@ pub fn take_metric_lines(activity: &Activity, table: &str, now: Time) -> String 
             ("Violations", Some(counts.unreadable_records)),
             ("DeadLetters", Some(counts.dead_letters)),
             ("WatchdogRuns", Some(counts.watchdog_runs)),
+            ("Backlog", counts.backlog_ms),
         ];
         lines.push_str(&line(json!([["Table"]]), json!({"Table": table}), &metrics));
     }

@@ -7,12 +7,18 @@ mod heartbeat;
 mod losses;
 mod metrics;
 mod own_tables;
+mod read_cap;
 mod releases;
 mod reporter;
+mod survey;
+mod tail;
 
 pub use self::{
-    heartbeat::{Heartbeat, Host, forget_dead_processes, heartbeats, stream_label},
-    losses::{Losses, unread_since},
+    heartbeat::{Heartbeat, Host, forget_dead_processes, heartbeats, shard_row},
+    losses::Losses,
     metrics::take_metric_lines,
+    read_cap::update_read_cap,
     reporter::Reporter,
+    survey::{Deliveries, Sighting, Survey},
+    tail::Tail,
 };

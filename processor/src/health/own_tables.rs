@@ -32,16 +32,22 @@ impl Losses {
     }
 
     pub async fn check_own_tables(&self, catalog: &Catalog, source: &Source) -> Result<(), Fault> {
+        // Deliveries that the catalog has forgotten would look like waiting records. The repair covers them.
+        let forget_deliveries = |source: &mut Source| source.read_at = source.read_at.max(self.store.now());
         if let Some(row) = self.store.control.get::<Dropped>(DROPPED[0], DROPPED[1]).await? {
             let existed = |generation: &Generation| generation.published_at + catalog.window() < row.body.at;
             self.mark_where(Cause::ControlReplaced, |_, generation| existed(generation)).await?;
+            self.change_source(|source| source.read_at = source.read_at.max(row.body.at)).await?;
             self.store.control.delete_unchanged(DROPPED[0], DROPPED[1], &row.revision).await?;
         }
         if let Some(id) = self.table_id(&self.store.control.table).await? {
             let record = |source: &mut Source| source.control_id = Some(id.clone());
             match &source.control_id {
                 Some(known) if *known == id => {}
-                Some(_) => self.lose(Cause::ControlReplaced, record).await?,
+                Some(_) => {
+                    self.lose(Cause::ControlReplaced, forget_deliveries).await?;
+                    self.change_source(record).await?;
+                }
                 None => self.change_source(record).await?,
             }
         }

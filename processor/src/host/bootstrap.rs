@@ -19,13 +19,15 @@ use super::{
     processor::Processor,
 };
 use crate::{
-    aws::{Rate, Services, behavior_version, log_fault, start_logging},
+    aws::{Services, behavior_version, log_fault, start_logging},
     health::take_metric_lines,
-    maintain::DEFAULT_BASE_READS,
 };
 
 /// A connection that has been idle for longer may have been closed while the sandbox was frozen.
 const IDLE_TIME: Duration = Duration::from_secs(50);
+
+/// As the templates set it.
+const QUEUE_CONCURRENCY: usize = 4;
 
 /// An environment variable that is set, and not empty.
 fn variable(name: &str) -> Option<String> {
@@ -76,7 +78,8 @@ async fn serve() -> Result<(), Error> {
         queue: variable("XGSI_QUEUE_URL"),
         dead_letters: variable("XGSI_DEAD_LETTER_URL"),
         stream: variable("XGSI_STREAM_ARN"),
-        base_reads: setting("XGSI_MAX_RCU")?.unwrap_or(Rate(Some(DEFAULT_BASE_READS))),
+        queue_concurrency: setting("XGSI_QUEUE_CONCURRENCY")?.unwrap_or(QUEUE_CONCURRENCY),
+        read_cap: if variable("XGSI_MAX_RCU").as_deref() == Some("auto") { None } else { setting("XGSI_MAX_RCU")? },
     };
     let function = Function::new(&services().await, &table, wiring);
     let in_its_span = |invocation: LambdaEvent<Box<RawValue>>| {

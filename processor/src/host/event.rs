@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::{aws::Record, queue::Message};
+use crate::{aws::Record, queue::Delivery};
 
 #[derive(Deserialize)]
 struct Listed<Member> {
@@ -14,8 +14,8 @@ struct Listed<Member> {
 /// What the function was invoked with.
 pub enum Event {
     Stream(Vec<Record>),
-    /// Each message's id, and the message unless it is unreadable.
-    Queue(Vec<String>, Vec<Option<Message>>),
+    /// Each message's id, and what it held.
+    Queue(Vec<String>, Vec<Delivery>),
     /// Any event without records, such as the schedule's.
     Watchdog,
 }
@@ -37,7 +37,7 @@ impl Event {
         }
         let Ok(Listed::<&RawValue> { records }) = serde_json::from_str(json) else { return Self::Watchdog };
         let queued = records.iter().filter_map(|record| serde_json::from_str::<QueueRecord>(record.get()).ok());
-        let (ids, messages): (Vec<_>, _) = queued.map(|it| (it.message_id, Message::parse(&it.body))).unzip();
+        let (ids, messages): (Vec<_>, _) = queued.map(|it| (it.message_id, Delivery::parse(&it.body))).unzip();
         if ids.is_empty() {
             Self::Stream(records.iter().map(|record| Record::parse(record.get())).collect())
         } else {

@@ -14,15 +14,18 @@ use super::{
     watchdog::Watchdog,
 };
 use crate::{
-    aws::{Rate, Record, Services, Streams, log_fault},
+    aws::{Rate, Record, Services, log_fault},
     health::Host,
-    queue::Message,
+    queue::{Delivery, Message},
 };
 
 /// Kept back from the function's time, to note whatever was not finished.
 const RESERVE: Duration = Duration::from_secs(20);
 /// How long a batch may be held up by the control table's queue.
 const DRAIN_TIME: Duration = Duration::from_secs(5);
+
+/// How long the templates hide a message that failed.
+const VISIBILITY_TIME: Duration = Duration::from_secs(360);
 
 /// What a function is told by its environment.
 #[derive(Clone, Debug)]
@@ -33,7 +36,10 @@ pub struct Wiring {
     pub dead_letters: Option<String>,
     /// The ARN of the stream that it is mapped to.
     pub stream: Option<String>,
-    pub base_reads: Rate,
+    /// The most invocations that the queue has at once.
+    pub queue_concurrency: usize,
+    /// In place of the read cap that follows the table.
+    pub read_cap: Option<Rate>,
 }
 
 /// One sandbox of the Lambda function.
@@ -46,11 +52,15 @@ pub struct Function {
 impl Function {
     pub fn new(services: &Services, table: &str, wiring: Wiring) -> Self {
         let has_queue = wiring.queue.is_some();
-        let processor = Processor::new(services, table, Host::Lambda, wiring.queue, wiring.base_reads);
+        let processor = Processor::new(services, table, Host::Lambda, wiring.queue, wiring.read_cap);
         processor.reporter.set_stream(wiring.stream.as_deref());
-        // With a queue, only `xgsi run` leaves rows to drain, and a look for them would slow each cold start.
-        let drained_at = Cell::new(if has_queue { processor.store.now() } else { Time(0) });
-        Self { watchdog: Watchdog::new(Streams(services.streams.clone()), wiring.dead_letters), processor, drained_at }
+        // With a queue, the few rows that others leave can wait for the watchdog.
+        let drained_at = Cell::new(if has_queue { Time(u64::MAX) } else { Time(0) });
+        Self {
+            watchdog: Watchdog { dead_letters: wiring.dead_letters, queue_concurrency: wiring.queue_concurrency },
+            processor,
+            drained_at,
+        }
     }
 
     /// Handles one invocation that has `time` left. No request is still running when it returns.
@@ -67,9 +77,20 @@ impl Function {
         })
     }
 
-    async fn handle_messages(&self, ids: &[String], messages: &[Option<Message>], cutoff: Deadline) -> Vec<String> {
+    async fn handle_messages(&self, ids: &[String], messages: &[Delivery], cutoff: Deadline) -> Vec<String> {
         self.processor.reporter.queue_at.set(self.processor.store.now());
         let done = self.processor.receive(messages, cutoff).await;
+        let through = messages.iter().filter_map(|it| it.due).min().filter(|_| done.iter().all(|is_done| *is_done));
+        // A message that failed stays hidden while later ones succeed, and they must not speak for it.
+        let failed = messages
+            .iter()
+            .zip(&done)
+            .filter(|(it, is_done)| !**is_done && matches!(it.message, Some(Message::Notes(_))));
+        if let Some(due) = failed.filter_map(|(it, _)| it.due).min() {
+            let until = self.processor.store.now() + VISIBILITY_TIME;
+            self.processor.activity.report.borrow_mut().queue.holds.add(due, until, Duration::ZERO);
+        }
+        self.processor.report_queue(through).await;
         ids.iter().zip(done).filter(|(_, done)| !done).map(|(id, _)| id.clone()).collect()
     }
 
@@ -86,7 +107,7 @@ impl Function {
         Ok(vec![lowest.number.to_string()])
     }
 
-    /// Rows in the control table are this function's own notes if it has no queue, or else left by `xgsi run`.
+    /// A function without a queue keeps its notes in the control table.
     async fn drain_now_and_then(&self, cutoff: Deadline) {
         let Ok(catalog) = self.processor.store.catalog.get().await else { return };
         if self.processor.store.now().since(self.drained_at.get()) >= catalog.window() {

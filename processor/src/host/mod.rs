@@ -8,9 +8,11 @@ mod event;
 mod follower;
 mod function;
 mod inbox;
+mod lag;
 mod processor;
 mod runner;
 mod shard_reader;
+mod upkeep;
 mod watchdog;
 
 pub use self::{

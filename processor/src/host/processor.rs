@@ -1,13 +1,17 @@
 //! What both hosts do with a batch of records, and the parts that it takes.
 
-use std::rc::Rc;
+use std::{rc::Rc, time::Duration};
 
-use xgsi_core::{catalog::Cause, fault::Fault, time::Time};
+use xgsi_core::{
+    catalog::{Catalog, Cause},
+    fault::Fault,
+    time::Time,
+};
 use xgsi_shared::internal::Deadline;
 
 use crate::{
-    aws::{Pacer, Rate, Record, Services, Store},
-    health::{Host, Losses, Reporter},
+    aws::{Rate, Record, Services, Store, Streams},
+    health::{Host, Losses, Reporter, Survey},
     job::Jobs,
     maintain::{Activity, Applier, Batch, Rechecker, Writer},
     queue::{Queue, Route},
@@ -20,30 +24,39 @@ pub struct Processor {
     pub(super) queue: Queue,
     pub(super) writer: Rc<Writer>,
     applier: Applier,
-    pub(super) rechecker: Rc<Rechecker>,
+    pub(super) rechecker: Rechecker,
     pub(super) losses: Losses,
     pub(super) reporter: Reporter,
     pub(super) jobs: Rc<Jobs>,
+    /// A function's alone, since a runner reads the stream anyway.
+    pub(super) survey: Option<Survey>,
 }
 
 impl Processor {
     /// Without the URL of a `queue`, its messages are rows in the control table.
-    pub(super) fn new(services: &Services, table: &str, host: Host, queue: Option<String>, base_reads: Rate) -> Self {
+    pub(super) fn new(
+        services: &Services,
+        table: &str,
+        host: Host,
+        queue: Option<String>,
+        read_cap: Option<Rate>,
+    ) -> Self {
         let store = Store::new(&services.dynamo, table);
-        let (activity, base_reads) = (Rc::new(Activity::new(&store)), Rc::new(Pacer::new(base_reads.0)));
+        let activity = Rc::new(Activity::default());
         let reporter = Reporter::new(&store, &activity, host, queue.clone());
         let queue = Queue::new(&store, &services.sqs, queue.map_or(Route::Rows, Route::Sqs));
         let writer = Rc::new(Writer::new(&store, &queue, &activity, host == Host::Lambda));
-        let rechecker = Rc::new(Rechecker::new(&writer, &base_reads));
         Self {
-            applier: Applier::new(&writer, &base_reads),
+            applier: Applier::new(&writer),
+            rechecker: Rechecker::new(&writer, read_cap),
+            survey: (host == Host::Lambda)
+                .then(|| Survey { store: store.clone(), streams: Streams::new(&services.streams) }),
             losses: Losses { store: store.clone(), host: Some(host) },
-            jobs: Rc::new(Jobs::new(&store, &queue, &writer, &rechecker)),
+            jobs: Rc::new(Jobs::new(&store, &queue, &writer)),
             store,
             activity,
             queue,
             writer,
-            rechecker,
             reporter,
         }
     }
@@ -64,9 +77,35 @@ impl Processor {
             let times: Option<Vec<Time>> = batch.lost.iter().copied().collect();
             self.losses.mark_stale(Cause::RecordsUnreadable, times.and_then(|it| it.into_iter().max())).await?;
         }
-        self.activity.saw_records(&catalog, records.iter().filter_map(|record| record.at).min());
+        // Lambda may be further on with other shards, and their progress must not pass this batch.
+        let oldest = batch.oldest().filter(|_| self.survey.is_some());
+        if let Some(oldest) = oldest.filter(|oldest| catalog.is_behind(*oldest, self.store.now())) {
+            self.hold_stream(&catalog, oldest);
+            self.reporter.report(&catalog, false).await;
+        }
         let (applied, ()) = futures::join!(self.applier.apply(&catalog, &batch, cutoff), self.reporter.beat(&catalog));
-        self.reporter.beat(&catalog).await;
-        applied
+        let (done, left) = records.split_at(*applied.as_ref().unwrap_or(&0));
+        let newest = done.iter().filter_map(|record| record.at).max().unwrap_or_default().min(self.store.now());
+        self.reporter.read_at.update(|before| before.max(newest));
+        if let Some(oldest) = oldest.filter(|_| !left.is_empty()) {
+            self.hold_stream(&catalog, oldest);
+        }
+        let (watermark, now) = (self.reporter.report(&catalog, false).await, self.store.now());
+        for id in catalog.maintained().map(|live| &live.index.id) {
+            let lag_ms = now.since(watermark.applied_through(&id.index)).as_millis() as u64;
+            self.activity.count(id, |counts| counts.lag_ms = counts.lag_ms.max(Some(lag_ms)));
+        }
+        // A survey would take the newest record for undelivered, so Lambda is asked to bring that one again.
+        let kept_back = usize::from(self.survey.is_some() && self.reporter.owes_progress.get() && left.is_empty());
+        applied.map(|done| done - kept_back)
     }
+
+    fn hold_stream(&self, catalog: &Catalog, from: Time) {
+        self.activity.report.borrow_mut().stream.holds.add(from, self.store.now() + hold_time(catalog), Duration::ZERO);
+    }
+}
+
+/// Within this time, a shard or a queue that is behind is taken to be heard from again.
+pub(super) fn hold_time(catalog: &Catalog) -> Duration {
+    catalog.window().max(Duration::from_secs(8))
 }

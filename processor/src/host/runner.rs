@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
-use xgsi_core::time::Time;
 
 use super::{
     follower::{BATCH_TIME, Follower, RETRY_PAUSE, window_of},
@@ -11,11 +10,11 @@ use super::{
 };
 use crate::{
     aws::{Rate, Services, Streams, log_fault},
-    health::{Host, forget_dead_processes},
+    health::Host,
     times::pause,
 };
 
-const TIDY_INTERVAL: Duration = Duration::from_secs(600);
+const DRAIN_INTERVAL: Duration = Duration::from_secs(3);
 
 /// `xgsi run`.
 pub struct Runner {
@@ -24,9 +23,9 @@ pub struct Runner {
 }
 
 impl Runner {
-    pub fn new(services: &Services, table: &str, base_reads: Rate) -> Self {
-        let processor = Processor::new(services, table, Host::Runner, None, base_reads);
-        Self { processor, streams: Streams(services.streams.clone()) }
+    pub fn new(services: &Services, table: &str, read_cap: Option<Rate>) -> Self {
+        let processor = Processor::new(services, table, Host::Runner, None, read_cap);
+        Self { processor, streams: Streams::new(&services.streams) }
     }
 
     /// Keeps every index until `stop`, then finishes the batches in hand and saves its checkpoints.
@@ -41,23 +40,19 @@ impl Runner {
         while !stop.is_cancelled() {
             let catalog = processor.store.catalog.get().await.ok();
             if let Some(stream) = catalog.as_ref().and_then(|catalog| catalog.source.as_ref()?.stream.as_deref()) {
-                let (shards, shard_ended) = Default::default();
-                Follower { processor, streams, stream, stop: stop.child_token(), shards, shard_ended }.follow().await;
+                Follower::new(processor, streams, stream, stop.child_token()).follow().await;
             }
             pause(stop, RETRY_PAUSE / 4).await;
         }
     }
 
     async fn watch(&self, stop: &CancellationToken) {
-        let (Processor { store, losses, writer, .. }, mut tidied_at) = (&self.processor, Time(0));
+        let processor = &self.processor;
         while !stop.is_cancelled() {
-            losses.check().await.map(drop).unwrap_or_else(|fault| log_fault("check the table", &fault));
-            if store.now().since(tidied_at) > TIDY_INTERVAL {
-                tidied_at = store.now();
-                forget_dead_processes(store).await.unwrap_or_else(|fault| log_fault("tidy up", &fault));
-            }
-            writer.note_uncertain().await.ok();
-            pause(stop, window_of(store).await).await;
+            let round = async { processor.tend(processor.losses.check().await?.as_ref(), usize::MAX).await };
+            round.await.unwrap_or_else(|fault| log_fault("check the tables", &fault));
+            processor.writer.note_uncertain().await.ok();
+            pause(stop, window_of(&processor.store).await).await;
         }
     }
 
@@ -66,7 +61,7 @@ impl Runner {
         while !stop.is_cancelled() {
             let drained = self.processor.drain_rows(store.clock().after(BATCH_TIME)).await;
             drained.unwrap_or_else(|fault| log_fault("drain the queue", &fault));
-            pause(stop, (window_of(store).await / 2).min(Duration::from_secs(2))).await;
+            pause(stop, window_of(store).await.min(DRAIN_INTERVAL)).await;
         }
     }
 }

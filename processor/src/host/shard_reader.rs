@@ -7,13 +7,15 @@ use xgsi_core::{
     catalog::Cause,
     control::Body,
     fault::{Fault, FaultKind},
+    limits::RETENTION,
     time::Time,
 };
 
 use super::follower::{BATCH_TIME, Follower, RETRY_PAUSE, ShardState};
 use crate::{
-    aws::log_fault,
-    times::{RETENTION, pause},
+    aws::{Start, log_fault},
+    health::{Tail, shard_row},
+    times::pause,
 };
 
 /// The control table's partition with one row for each shard.
@@ -22,6 +24,8 @@ pub const CHECKPOINTS: &str = "checkpoint";
 const IDLE_PAUSE: Duration = Duration::from_millis(250);
 /// Lets a few changes gather, since a batch shares its requests and its notes.
 const BUSY_PAUSE: Duration = Duration::from_millis(50);
+/// Between empty pages on the way to a shard's end.
+const SEEK_PAUSE: Duration = Duration::from_millis(10);
 const FULL_PAGE: usize = 100;
 const SAVE_INTERVAL: Duration = Duration::from_secs(1);
 const IDLE_SAVE_INTERVAL: Duration = Duration::from_secs(600);
@@ -47,8 +51,9 @@ impl Follower<'_> {
         let processor = self.processor;
         let mut checkpoint = self.state(shard, |state| state.checkpoint.clone());
         let (mut saved, mut saved_at, mut iterator) = (checkpoint.clone(), Time(0), None);
+        let mut tail = None;
         loop {
-            let polled = match self.poll(shard, &mut checkpoint, &mut iterator).await {
+            let polled = match self.poll(shard, &mut checkpoint, &mut iterator, &mut tail).await {
                 Err(fault) => self.recover(fault, &mut checkpoint, &mut iterator).await,
                 polled => polled,
             };
@@ -59,7 +64,7 @@ impl Follower<'_> {
             }
             let is_last = checkpoint.done || self.stop.is_cancelled();
             if checkpoint != saved && (is_last || processor.store.now().since(saved_at) >= interval) {
-                match processor.store.control.put(CHECKPOINTS, &self.row_name(shard), &checkpoint).await {
+                match processor.store.control.put(CHECKPOINTS, &shard_row(self.stream, shard), &checkpoint).await {
                     Ok(()) => (saved, saved_at) = (checkpoint.clone(), processor.store.now()),
                     Err(fault) => log_fault("save a checkpoint", &fault),
                 }
@@ -77,39 +82,38 @@ impl Follower<'_> {
         shard: &str,
         checkpoint: &mut Checkpoint,
         iterator: &mut Option<String>,
+        tail: &mut Option<Tail>,
     ) -> Result<Duration, Fault> {
         let (processor, asked_at) = (self.processor, self.processor.store.now());
-        if iterator.is_none() {
-            // Without a sequence number to ask for, trimming would go unreported.
-            if checkpoint.sequence.is_none()
-                && checkpoint.read_until.is_some_and(|time| asked_at.since(time) > RETENTION)
-            {
-                processor.losses.mark_stale(Cause::RecordsTrimmed, Some(asked_at - RETENTION)).await?;
-                checkpoint.read_until = None;
+        let tail = match tail {
+            Some(tail) => tail,
+            None => {
+                let watermark = processor.store.catalog.get().await?.watermark().stream.through;
+                tail.insert(Tail::new(checkpoint.read_until.unwrap_or(watermark).max(asked_at - RETENTION)))
             }
-            *iterator = self.streams.open_shard(self.stream, shard, checkpoint.sequence.as_deref()).await?;
+        };
+        if iterator.is_none() {
+            *iterator =
+                self.streams.open_shard(self.stream, shard, Start::After(checkpoint.sequence.as_deref())).await?;
         }
         let page = self.streams.get_records(iterator.as_deref()).await?;
         let records = page.parse();
+        let mut left = &records[..];
+        while !left.is_empty() {
+            left = &left[processor.apply_records(left, processor.store.clock().after(BATCH_TIME)).await?..];
+        }
+        let numbered = records.iter().rfind(|record| record.sequence.is_some());
+        checkpoint.sequence = numbered.map(|record| record.number.to_string()).or(checkpoint.sequence.take());
+        // The empty pages of a closed shard say nothing of its children.
         let has_child = self.state(shard, |state| state.has_child);
-        if let Some(last) = records.last() {
-            let mut left = &records[..];
-            while !left.is_empty() {
-                left = &left[processor.apply_records(left, processor.store.clock().after(BATCH_TIME)).await?..];
-            }
-            let numbered = records.iter().rfind(|record| record.sequence.is_some());
-            checkpoint.sequence = numbered.map(|record| record.number.to_string()).or(checkpoint.sequence.take());
-            checkpoint.read_until = last.at;
-        } else if !has_child {
-            checkpoint.read_until = Some(asked_at);
-            self.state(shard, |state| state.caught_up_at = asked_at);
-        }
-        if let Some(at) = records.last().and_then(|last| last.at) {
-            self.state(shard, |state| state.caught_up_at = state.caught_up_at.max(at));
-        }
+        let is_open = !has_child && page.next_shard_iterator.is_some();
+        let is_at_end = (is_open || !records.is_empty()) && tail.saw(&records, asked_at);
+        checkpoint.read_until = Some(tail.through);
+        self.state(shard, |state| state.checkpoint.read_until = checkpoint.read_until);
         let rest = match records.len() {
             FULL_PAGE.. => Duration::ZERO,
-            0 if !has_child => IDLE_PAUSE,
+            0 if is_at_end => IDLE_PAUSE,
+            0 if !is_open || asked_at.since(tail.through) > RETRY_PAUSE * 5 => SEEK_PAUSE,
             _ => BUSY_PAUSE,
         };
         checkpoint.done = page.next_shard_iterator.is_none();
@@ -125,20 +129,23 @@ impl Follower<'_> {
     ) -> Result<Duration, Fault> {
         let processor = self.processor;
         let is_from_stream = matches!(fault.operation, "GetShardIterator" | "GetRecords");
-        // A reader at the stream's far edge has lost only old records, which a new generation never needed.
-        let edge = processor.store.now() - RETENTION;
-        let newest_lost = checkpoint.read_until.is_none_or(|time| time < edge).then_some(edge);
+        // Records that were trimmed for their age were applied by whoever brought the watermark past them. If nobody
+        // did, the watermark's own age marks the indexes.
+        let is_early = checkpoint.read_until.is_some_and(|time| processor.store.now().since(time) < RETENTION);
+        let is_loss = is_early && checkpoint.sequence.is_some();
         match fault.kind {
             FaultKind::Expired => *iterator = None,
             FaultKind::Trimmed => {
-                processor.losses.mark_stale(Cause::RecordsTrimmed, newest_lost).await?;
-                (*checkpoint, *iterator) = (Checkpoint::default(), None);
+                if is_loss {
+                    processor.losses.mark_stale(Cause::RecordsTrimmed, None).await?;
+                }
+                (checkpoint.sequence, *iterator) = (None, None);
             }
             FaultKind::Missing if is_from_stream => {
                 // A stream that was replaced is the watchdog's to report, under its own cause.
                 let table = processor.losses.check().await?;
-                if table.as_ref().and_then(|table| table.usable_stream()) == Some(self.stream) {
-                    processor.losses.mark_stale(Cause::RecordsTrimmed, newest_lost).await?;
+                if table.as_ref().and_then(|table| table.usable_stream()) == Some(self.stream) && is_loss {
+                    processor.losses.mark_stale(Cause::RecordsTrimmed, None).await?;
                 }
                 checkpoint.done = true;
             }

@@ -1,73 +1,34 @@
 //! A Lambda's scheduled round, which looks for what no event would report.
 
-use std::cell::RefCell;
-
-use xgsi_core::{
-    catalog::{Catalog, Cause, Source},
-    fault::Fault,
-};
+use xgsi_core::{catalog::Cause, fault::Fault};
 use xgsi_shared::internal::Deadline;
 
 use super::processor::Processor;
-use crate::{
-    admin::Observer,
-    aws::Streams,
-    health::{forget_dead_processes, unread_since},
-    queue::Message,
-    times::{RETENTION, SIGN_SLACK},
-};
+use crate::{admin::Observer, queue::Message};
 
 pub(super) struct Watchdog {
-    streams: Streams,
     /// The dead-letter queue's URL.
-    dead_letters: Option<String>,
-    /// Iterators at the stream's ends, as of the last round.
-    watched: RefCell<Vec<String>>,
+    pub dead_letters: Option<String>,
+    pub queue_concurrency: usize,
 }
 
 impl Watchdog {
-    pub fn new(streams: Streams, dead_letters: Option<String>) -> Self {
-        Self { streams, dead_letters, watched: RefCell::default() }
-    }
-
-    /// The scheduled round of a Lambda. Every check runs, even if one before it fails.
+    /// Every check runs, even if one before it fails.
     pub async fn run_round(&self, processor: &Processor, cutoff: Deadline) -> Result<(), Fault> {
-        let checked = processor.losses.check().await.map(drop);
+        let table = processor.losses.check().await;
         let catalog = processor.store.catalog.get().await?;
         processor.reporter.beat(&catalog).await;
         let results = [
-            checked,
             processor.writer.note_uncertain().await,
             self.drain_dead_letters(processor, cutoff).await,
-            self.check_unread(processor, &catalog).await,
-            processor.queue.ping(&catalog).await,
-            processor.jobs.revive(&catalog).await,
+            processor.update_watermark(false, cutoff).await.map(drop),
+            async { processor.tend(table?.as_ref(), self.queue_concurrency).await }.await,
+            processor.queue.ping(&catalog, false).await,
             processor.drain_rows(cutoff).await,
             Self::report_standing(processor).await,
         ];
         results.into_iter().collect::<Result<(), Fault>>()?;
         processor.activity.table(|counts| counts.watchdog_runs += 1);
-        Ok(())
-    }
-
-    /// A mapping that is disabled, or set on another stream, discards nothing and so reports nothing.
-    /// While no records arrive, the watchdog looks at the stream itself, to tell that from an idle table.
-    async fn check_unread(&self, processor: &Processor, catalog: &Catalog) -> Result<(), Fault> {
-        let Some(source @ Source { stream: Some(stream), .. }) = &catalog.source else { return Ok(()) };
-        let (read_until, lost_until) = (source.read_at + SIGN_SLACK, processor.store.now() - RETENTION);
-        let (watched, unread_since) = (self.watched.take(), unread_since(source));
-        if unread_since.is_none() && read_until < processor.store.now() {
-            let ends = self.streams.open_ends(stream).await?;
-            self.watched.replace(ends);
-            if let Some(at) = self.streams.first_record_after(watched, read_until).await {
-                processor.losses.change_source(|source| source.unread_at = Some(at)).await?;
-            }
-        }
-        if unread_since.is_some_and(|since| since < lost_until)
-            || read_until < lost_until && self.streams.has_record_between(stream, read_until, lost_until).await?
-        {
-            processor.losses.mark_stale(Cause::RecordsUnread, Some(lost_until)).await?;
-        }
         Ok(())
     }
 
@@ -79,7 +40,10 @@ impl Watchdog {
                 break;
             }
             // A lost ping costs nothing, and a lost turn is revived.
-            if !messages.iter().all(|it| matches!(Message::parse(&it.body), Some(Message::Ping | Message::Turn(_)))) {
+            if !messages
+                .iter()
+                .all(|it| matches!(Message::parse(&it.body), Some(Message::Ping { .. } | Message::Turn(_))))
+            {
                 processor.losses.mark_stale(Cause::DeadLetters, None).await?;
             }
             processor.activity.table(|counts| counts.dead_letters += messages.len() as u64);
@@ -98,7 +62,10 @@ impl Watchdog {
                 counts.violations += generation.violations;
             });
         }
-        processor.activity.table(|counts| counts.unreadable_records += status.unreadable_records);
-        forget_dead_processes(&processor.store).await
+        processor.activity.table(|counts| {
+            counts.unreadable_records += status.unreadable_records;
+            counts.backlog_ms = Some(status.backlog_ms);
+        });
+        Ok(())
     }
 }

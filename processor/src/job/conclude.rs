@@ -25,13 +25,14 @@ const PATIENCE: Duration = Duration::from_secs(25);
 pub enum Conclusion {
     Done,
     NotBefore(Time),
+    /// The generations have had the table's changes only through this time.
+    Behind(Time),
     /// No live processor has shown that it keeps these generations up. There is hope for this long.
     NoProcessor(Duration),
 }
 
 pub const NO_PROCESSOR: &str = "no processor is reading this table's stream, so the index would not be kept up; \
-    deploy the Lambda or start `xgsi run`, then run `xgsi apply` again: the backfill is saved \
-    (on an idle table, a Lambda can take a minute to notice the first apply)";
+    deploy the Lambda or start `xgsi run`, then run `xgsi apply` again: the backfill is saved";
 
 impl Jobs {
     /// Safe to repeat, and to run twice at once.
@@ -47,8 +48,16 @@ impl Jobs {
                 }
                 let heartbeats = heartbeats(&self.store.control).await?;
                 if !self.is_kept_up(&catalog, job, &heartbeats) {
-                    self.queue.ping(&catalog).await?;
+                    self.queue.ping(&catalog, true).await?;
                     return Ok(Conclusion::NoProcessor(self.patience(&catalog, &heartbeats)));
+                }
+                let (watermark, wanted) =
+                    (catalog.watermark(), job.indexes.iter().filter(|id| catalog.live.contains_key(id)));
+                let through = wanted.map(|id| watermark.applied_through(&id.index)).min();
+                if let Some(through) =
+                    through.filter(|it| *it < progress.touched_at || catalog.is_behind(*it, self.store.now()))
+                {
+                    return Ok(Conclusion::Behind(through));
                 }
                 for id in &job.indexes {
                     self.store
@@ -79,8 +88,8 @@ impl Jobs {
     fn patience(&self, catalog: &Catalog, heartbeats: &[Heartbeat]) -> Duration {
         match self.queue.url(catalog) {
             Some(_) => PATIENCE + catalog.window(),
-            // Only its schedule wakes a Lambda that has no queue.
-            None if heartbeats.iter().any(|it| it.host() == Host::Lambda) => SCHEDULE + PATIENCE,
+            // Only its schedule wakes a Lambda that has no queue, or that has yet to learn of the first apply.
+            None if heartbeats.iter().all(|it| it.host() == Host::Lambda) => SCHEDULE + PATIENCE / 2,
             None => catalog.window() * 2 + PATIENCE / 5,
         }
     }

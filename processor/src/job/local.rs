@@ -5,8 +5,7 @@ use std::{cell::RefCell, collections::BTreeMap, time::Duration};
 use futures::{StreamExt, stream};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
-use xgsi_core::fault::Fault;
-use xgsi_shared::internal::Deadline;
+use xgsi_core::{fault::Fault, time::Time};
 
 use super::{
     Jobs,
@@ -14,13 +13,13 @@ use super::{
     model::{Job, Progress, Segment, Tally},
     worker::Worker,
 };
-use crate::{Error, aws::log_fault, queue::Message, refuse, times::pause};
+use crate::{Error, refuse, times::pause};
 
 /// Pages in hand at once. The segments take turns, so that writes do not follow one partition.
 const PAGES_IN_FLIGHT: usize = 6;
 const STEP_TIME: Duration = Duration::from_secs(120);
-/// The run's end waits for the round of draining in hand.
-const DRAIN_TIME: Duration = Duration::from_secs(30);
+/// How long a build waits for a watermark that stands still. A write that was given up is tried again sooner.
+const STANDSTILL: Duration = Duration::from_secs(20 * 60);
 const REPORT_INTERVAL: Duration = Duration::from_millis(200);
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 /// Passing faults in a row that a segment bears before the job stops, to be resumed later.
@@ -30,6 +29,8 @@ const FAILURES: u32 = 30;
 struct LocalRun<'a> {
     worker: Worker<'a>,
     turns: Semaphore,
+    /// Shared by the base table's segments until they are scanned. An index's wait for it, and so look up less.
+    base_scan: tokio::sync::RwLock<()>,
     /// Each segment as last saved.
     board: RefCell<BTreeMap<u32, Segment>>,
     /// Ends the run between steps. A step that is dropped could not note its writes of unknown outcome.
@@ -39,8 +40,14 @@ struct LocalRun<'a> {
 impl Jobs {
     /// Runs a job to its end from its checkpoints. `report` is called several times a second.
     pub async fn run(&self, job: &Job, report: &dyn Fn(&Job, &Progress)) -> Result<Tally, Error> {
-        let (board, stop) = Default::default();
-        let run = LocalRun { worker: Worker::new(self, job, 1), turns: Semaphore::new(PAGES_IN_FLIGHT), board, stop };
+        let (base_scan, board, stop) = Default::default();
+        let run = LocalRun {
+            worker: Worker::new(self, job, 1),
+            turns: Semaphore::new(PAGES_IN_FLIGHT),
+            base_scan,
+            board,
+            stop,
+        };
         let progress = || Progress::of(job, run.board.borrow().values());
         let scan = async {
             let _ends_the_run = run.stop.drop_guard_ref();
@@ -55,50 +62,60 @@ impl Jobs {
                 report(job, &progress());
             }
         };
-        // A repair must not depend on a processor that may be the very thing that is broken.
-        let drain = async {
-            while job.work.is_repair() && pause(&run.stop, POLL_INTERVAL).await {
-                let drained = self.recheck_rows(self.store.clock().after(DRAIN_TIME)).await;
-                drained.unwrap_or_else(|fault| log_fault("drain the queue", &fault));
-            }
-        };
-        futures::join!(scan, attend, drain).0.and(self.writer.note_uncertain().await)?;
+        futures::join!(scan, attend).0.and(self.writer.note_uncertain().await)?;
         let progress = progress();
         report(job, &progress);
         if !progress.is_scanned() {
             // Another process finished this job first, or took it over.
             return self.watch(job, report).await;
         }
-        let mut first_miss = None;
-        loop {
-            match self.conclude(job, &progress).await? {
-                Conclusion::Done => return Ok(progress.tally),
-                Conclusion::NotBefore(time) => self.store.sleep_until(time).await,
-                Conclusion::NoProcessor(patience)
-                    if self.store.now().since(*first_miss.get_or_insert(self.store.now())) > patience =>
-                {
-                    return refuse(NO_PROCESSOR);
-                }
-                Conclusion::NoProcessor(_) => tokio::time::sleep(POLL_INTERVAL * 2).await,
-            }
-        }
+        self.conclude_in_time(job, &progress).await.map(|()| progress.tally)
     }
 
-    /// Acts on the notes in the control table's queue, and leaves its other messages to a processor.
-    async fn recheck_rows(&self, cutoff: Deadline) -> Result<(), Fault> {
-        let act = async |messages: &[Option<Message>]| {
-            self.rechecker.recheck(&Vec::from_iter(messages.iter().flatten().flat_map(Message::notes)), cutoff).await?;
-            Ok(messages.iter().map(|message| matches!(message, Some(Message::Notes(_)))).collect())
-        };
-        self.queue.drain_rows(cutoff, act).await
+    /// Waits for what the conclusion needs, for as long as there is hope of it.
+    async fn conclude_in_time(&self, job: &Job, progress: &Progress) -> Result<(), Error> {
+        let (mut first_miss, mut moved) = (None, (Time(0), self.store.now()));
+        loop {
+            let (conclusion, now) = (self.conclude(job, progress).await?, self.store.now());
+            match conclusion {
+                Conclusion::Done => return Ok(()),
+                Conclusion::NotBefore(time) => {
+                    self.store.sleep_until(time).await;
+                    continue;
+                }
+                Conclusion::NoProcessor(patience) if now.since(*first_miss.get_or_insert(now)) > patience => {
+                    return refuse(NO_PROCESSOR);
+                }
+                Conclusion::NoProcessor(_) => {}
+                Conclusion::Behind(through) if through <= moved.0 && now.since(moved.1) > STANDSTILL => {
+                    return refuse(
+                        "the index is behind the table and is not catching up, so it stays unserved; \
+                         `xgsi status` gives the cause, and then run `xgsi apply` again: the backfill is saved",
+                    );
+                }
+                Conclusion::Behind(through) => {
+                    (first_miss, moved) = (None, if through > moved.0 { (through, now) } else { moved });
+                    self.queue.ping(&*self.store.catalog.get().await?, true).await?;
+                }
+            }
+            tokio::time::sleep(POLL_INTERVAL * 2).await;
+        }
     }
 
     async fn run_segment(&self, run: &LocalRun<'_>, number: u32) -> Result<(), Fault> {
         let worker = &run.worker;
+        let mut scanning = match worker.backward(number) {
+            None => Some(run.base_scan.read().await),
+            Some(_) => {
+                drop(run.base_scan.write().await);
+                None
+            }
+        };
         let Some(loaded) = run.stop.run_until_cancelled(worker.load(number)).await else { return Ok(()) };
         let ((mut segment, mut revision), mut failures) = (loaded?, 0);
         loop {
             run.board.borrow_mut().insert(number, segment.clone());
+            scanning.take_if(|_| segment.scanned);
             if segment.is_done() {
                 return Ok(());
             }

@@ -8,10 +8,13 @@
 
 mod backfill;
 mod conclude;
+mod find;
+mod heal;
 mod local;
 mod model;
 mod native;
 mod remote;
+mod repair;
 mod verify;
 mod worker;
 
@@ -28,7 +31,7 @@ pub use self::{
 use crate::{
     Error,
     aws::{Rate, Store},
-    maintain::{Rechecker, UNREADABLE_RECORDS, Unreadable, Writer},
+    maintain::{UNREADABLE_RECORDS, Unreadable, Writer},
     queue::Queue,
     refuse,
 };
@@ -73,12 +76,11 @@ pub struct Jobs {
     store: Store,
     queue: Queue,
     writer: Rc<Writer>,
-    rechecker: Rc<Rechecker>,
 }
 
 impl Jobs {
-    pub fn new(store: &Store, queue: &Queue, writer: &Rc<Writer>, rechecker: &Rc<Rechecker>) -> Self {
-        Self { store: store.clone(), queue: queue.clone(), writer: writer.clone(), rechecker: rechecker.clone() }
+    pub fn new(store: &Store, queue: &Queue, writer: &Rc<Writer>) -> Self {
+        Self { store: store.clone(), queue: queue.clone(), writer: writer.clone() }
     }
 
     /// Every job in the control table, finished ones included.
@@ -91,7 +93,7 @@ impl Jobs {
     /// to [`Jobs::run`], or to [`Jobs::dispatch`].
     pub async fn open(&self, table: &Table, work: Work, indexes: Vec<IndexId>, options: Options) -> Result<Job, Error> {
         let catalog = self.store.catalog.refresh().await?;
-        if options.on_lambda && self.queue.url(&catalog).is_none() {
+        if options.on_lambda && !self.queue.reaches_a_processor(&catalog) {
             return refuse(
                 "no Lambda with a work queue has reported for this table; deploy one and wait a minute, or leave out `--on lambda`",
             );

@@ -68,7 +68,7 @@ pub struct Job {
     /// Segments in the scan of each table.
     pub width: u32,
     pub rates: Rates,
-    /// Whether its segments travel on the work queue.
+    /// Whether its segments travel on the work queue, for a processor to run.
     pub on_lambda: bool,
     pub opened_at: Time,
     /// No page is read before this.
@@ -106,9 +106,9 @@ impl Job {
         self.width + backward * (self.width + 1)
     }
 
-    /// A local verify keeps its state in memory, so that it needs no right to write.
+    /// A local verify that mends nothing keeps its state in memory, so that it needs no right to write.
     pub fn is_durable(&self) -> bool {
-        self.on_lambda || !matches!(self.work, Work::Verify { .. })
+        self.on_lambda || !matches!(self.work, Work::Verify { repair: false, .. })
     }
 
     pub fn partition(&self) -> String {
@@ -166,6 +166,20 @@ impl Findings {
     /// Rows that are still wrong.
     pub fn left(&self) -> u64 {
         self.missing + self.dangling + self.different + self.misreported_violations - self.repaired
+    }
+
+    /// Counts a wrong row. A violation's row counts only while it is wrong.
+    pub(super) fn count(&mut self, drift: Drift, note: &Note, is_repaired: bool) {
+        keep_example(&mut self.examples, std::iter::once_with(|| (drift, note.item.clone().into_owned())));
+        if note.entry.violation {
+            return self.misreported_violations += u64::from(!is_repaired);
+        }
+        self.repaired += u64::from(is_repaired);
+        *match drift {
+            Drift::Missing => &mut self.missing,
+            Drift::Dangling => &mut self.dangling,
+            Drift::Different => &mut self.different,
+        } += 1;
     }
 }
 

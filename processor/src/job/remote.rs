@@ -64,7 +64,7 @@ impl Jobs {
     ) -> Result<(), Fault> {
         let rows = self.store.control.list::<Segment>(&job.partition()).await?;
         let (fresh, mut turns) = (Segment::default(), Vec::new());
-        let turn = |segment, number| Turn { job: job.name.clone(), run: job.run, segment, number }.body();
+        let turn = |segment, number| Turn { job: job.name.clone(), run: job.run, segment, number }.content();
         for number in 0..job.segments() {
             let segment = rows.iter().find(|row| row.name == number.to_string()).map_or(&fresh, |row| &row.body);
             if !segment.is_done() && wanted(segment) {
@@ -97,10 +97,11 @@ impl Jobs {
         if !progress.is_scanned() {
             return Ok(());
         }
-        let again = |number| [Turn { segment: None, number, ..turn.clone() }.body()];
+        let again = |number| [Turn { segment: None, number, ..turn.clone() }.content()];
         match self.conclude(&job, &progress).await? {
             Conclusion::Done => Ok(()),
             Conclusion::NotBefore(time) => self.queue.send(&catalog, &again(0), time.since(self.store.now())).await,
+            Conclusion::Behind(_) => self.queue.send(&catalog, &again(0), TURN_TIME).await,
             Conclusion::NoProcessor(_) if turn.segment.is_some() || turn.number < 3 => {
                 self.queue.send(&catalog, &again(turn.segment.map_or(turn.number + 1, |_| 0)), TURN_TIME).await
             }
@@ -158,6 +159,6 @@ impl Jobs {
         }
         // The next turn starts with no debt, so this one's is waited out on the queue.
         let next = Turn { number: turn.number + 1, ..turn.clone() };
-        self.queue.send(catalog, &[next.body()], delay.max(debt())).await.map(|()| false)
+        self.queue.send(catalog, &[next.content()], delay.max(debt())).await.map(|()| false)
     }
 }

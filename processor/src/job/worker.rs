@@ -15,17 +15,19 @@ use xgsi_shared::internal::Deadline;
 
 use super::{
     Jobs,
+    find::Confirmed,
     model::{Job, Segment, Tally, Work},
+    repair::repair,
+    verify::{is_full, look_again, verify},
 };
 use crate::{
     aws::{Pacer, Rate, Store},
     maintain::{Comparer, Writer},
-    queue::Queue,
 };
 
 /// Rows that one page may lead to. Past this the page is cut, which bounds its memory.
 pub const PAGE_ROWS: usize = 4000;
-const PAGE_ITEMS: f64 = 1000.0;
+pub const PAGE_ITEMS: f64 = 1000.0;
 const FIRST_PAGE_ITEMS: f64 = 10.0;
 /// A page takes about this much of the rate, so that the load is smooth.
 const PAGE_SECONDS: f64 = 0.25;
@@ -49,19 +51,32 @@ impl Page {
     }
 }
 
+/// What the last pages of one kind have shown.
+struct PagePace {
+    /// Read and write units for each row scanned.
+    cost: Cell<Option<(f64, f64)>>,
+    /// Shrinks when pages come near to outlasting their window.
+    items: Cell<f64>,
+}
+
+impl Default for PagePace {
+    fn default() -> Self {
+        Self { cost: Cell::new(None), items: Cell::new(PAGE_ITEMS / 4.0) }
+    }
+}
+
 /// Works on the segments of one job, with some share of its rates.
 pub(super) struct Worker<'a> {
     pub store: &'a Store,
-    pub queue: &'a Queue,
+
     pub writer: &'a Writer,
     pub comparer: Comparer,
     pub job: &'a Job,
     pub reads: Pacer,
     pub writes: Pacer,
-    /// Read and write units for each row scanned, as last seen.
-    cost: Cell<Option<(f64, f64)>>,
-    /// Shrinks when pages come near to outlasting their window.
-    page_items: Cell<f64>,
+    /// For the base table's pages, and for an index's.
+    paces: [PagePace; 2],
+    pub confirmed: Confirmed,
 }
 
 impl<'a> Worker<'a> {
@@ -71,14 +86,14 @@ impl<'a> Worker<'a> {
         let (reads, writes) = (pacer(job.rates.reads), pacer(job.rates.writes));
         Self {
             store: &jobs.store,
-            queue: &jobs.queue,
+
             writer: &jobs.writer,
             comparer: Comparer { store: jobs.store.clone() },
             job,
             reads,
             writes,
-            cost: Cell::new(None),
-            page_items: Cell::new(PAGE_ITEMS / 4.0),
+            paces: Default::default(),
+            confirmed: Confirmed::default(),
         }
     }
 
@@ -97,8 +112,8 @@ impl<'a> Worker<'a> {
         let catalog = self.store.catalog.get_unless(|catalog| !knows_all(catalog)).await?;
         self.job.check_readable(&catalog)?;
         if !segment.suspects.is_empty() && self.store.now() >= segment.next_look {
-            self.look_again(&catalog, segment, cutoff).await?;
-        } else if segment.scanned || self.is_full(segment) {
+            look_again(self, &catalog, segment, cutoff).await?;
+        } else if segment.scanned || is_full(self.job, segment) {
             return Ok(Some(segment.next_look));
         } else if self.indexes(&catalog).is_empty() && !self.job.indexes.is_empty() {
             segment.scanned = true;
@@ -122,9 +137,11 @@ impl<'a> Worker<'a> {
             }
             _ => u64::MAX,
         };
-        let limit = (self.limit() as u64).min(quota).max(1);
+        let is_backward = self.backward(number).is_some();
+        let pace = &self.paces[usize::from(is_backward)];
+        let limit = (self.limit(pace) as u64).min(quota).max(1);
         // Waiting comes before the scan, so that it does not use up the page's window.
-        let (read_cost, write_cost) = self.cost.get().unwrap_or((1.0, 1.0));
+        let (read_cost, write_cost) = pace.cost.get().unwrap_or((1.0, 1.0));
         let reserved = (read_cost * limit as f64, write_cost * limit as f64);
         futures::join!(self.reads.take(reserved.0, Duration::MAX), self.writes.take(reserved.1, Duration::MAX));
 
@@ -135,7 +152,8 @@ impl<'a> Worker<'a> {
         };
         match &self.job.work {
             Work::Build { .. } | Work::Rescan => self.backfill(catalog, &mut page, cutoff).await?,
-            Work::Verify { .. } => self.verify(catalog, number, &mut page, segment, cutoff).await?,
+            Work::Verify { repair: true, .. } => repair(self, catalog, number, &mut page, cutoff).await?,
+            Work::Verify { repair: false, .. } => verify(self, catalog, number, &mut page, segment, cutoff).await?,
             Work::IntoGsi { blueprint, attributes } => self.fill_native(blueprint, attributes, &mut page).await?,
         }
         let checkpoint_units = f64::from(self.job.is_durable());
@@ -143,31 +161,31 @@ impl<'a> Worker<'a> {
         self.writes.correct(page.tally.write_units + checkpoint_units - reserved.1);
         if !page.rows.is_empty() {
             let rows = page.rows.len() as f64;
-            self.cost.set(Some((page.tally.read_units / rows, page.tally.write_units / rows)));
+            pace.cost.set(Some((page.tally.read_units / rows, page.tally.write_units / rows)));
         }
         let is_slow =
             began.elapsed() > catalog.window() / 2 || page.next.is_some() && page.tally.entries >= PAGE_ROWS as u64;
-        let items = if is_slow { page.rows.len() as f64 / 2.0 } else { self.page_items.get() * 1.5 };
-        self.page_items.set(items.clamp(FIRST_PAGE_ITEMS, PAGE_ITEMS));
+        let items = if is_slow { page.rows.len() as f64 / 2.0 } else { pace.items.get() * 1.5 };
+        pace.items.set(items.clamp(FIRST_PAGE_ITEMS, if is_backward { PAGE_ROWS as f64 } else { PAGE_ITEMS }));
 
         segment.rows += page.rows.len() as u64;
         segment.tally.add(&page.tally);
-        if segment.watched_up_to.is_none() {
+        if segment.watched_up_to.is_none() || self.job.work.is_repair() {
             segment.scanned = page.next.is_none() || page.rows.len() as u64 >= quota;
             segment.cursor = page.next;
         }
         Ok(())
     }
 
-    fn limit(&self) -> f64 {
+    fn limit(&self, pace: &PagePace) -> f64 {
         let (reads, writes) = (self.reads.rate(), self.writes.rate());
-        let affordable = match self.cost.get() {
+        let affordable = match pace.cost.get() {
             Some((read_cost, write_cost)) => (reads / read_cost).min(writes / write_cost) * PAGE_SECONDS,
             None if reads.is_infinite() && writes.is_infinite() => PAGE_ITEMS,
             None => FIRST_PAGE_ITEMS,
         };
         // Each page costs a checkpoint, and its reads are rounded up.
-        affordable.clamp(FIRST_PAGE_ITEMS, self.page_items.get())
+        affordable.clamp(FIRST_PAGE_ITEMS, pace.items.get())
     }
 
     /// `None` if the segment's table belongs to a generation that has been dropped.

@@ -63,6 +63,11 @@ impl<'a> Batch<'a> {
         batch.list_damaged(control).await.map(|()| batch)
     }
 
+    /// The time of its oldest change.
+    pub fn oldest(&self) -> Option<Time> {
+        self.records.iter().filter_map(|record| record.at).min()
+    }
+
     /// The records that cannot be read whole, with their positions.
     pub fn damaged(&self) -> Vec<(usize, &'a Record)> {
         self.records.iter().enumerate().filter(|(position, _)| self.ids[*position].is_none()).collect()

@@ -25,8 +25,8 @@ use crate::{
 
 /// How long a read is retried without progress.
 const BUDGET: Duration = Duration::from_secs(1);
-/// Each can bring 16 MB.
-const CONCURRENT_READS: usize = 4;
+/// Enough for a page of a scan in one round trip.
+const CONCURRENT_READS: usize = 10;
 
 static NO_ITEM: Item = Item::EMPTY;
 
@@ -62,6 +62,13 @@ pub struct BaseItems {
 }
 
 impl BaseItems {
+    /// Every row that the lookup's item yields.
+    pub fn rows_of<'a>(&'a self, lookup: &Lookup<'a>) -> impl Iterator<Item = Target<'a>> {
+        let (index, item) = (lookup.index, lookup.item);
+        let entries = lookup.id.as_ref().and_then(|id| Some(index.entries(self.items.get(id)?.as_ref()?, id)));
+        entries.into_iter().flatten().map(move |entry| Target { index, item, write: Write::Put { entry } })
+    }
+
     /// What each lookup's row should be; `None` where its item was not read.
     /// An item's lookups on one index should be adjacent, so that its entries are derived once.
     pub fn targets<'a>(&'a self, lookups: &[Lookup<'a>]) -> Vec<Option<Target<'a>>> {

@@ -7,10 +7,13 @@ use std::{
 
 use foldhash::fast::FixedState;
 use parking_lot::Mutex;
-use xgsi_core::{EntryKey, IndexId, ItemId, fault::Fault};
+use xgsi_core::{EntryKey, IndexId, ItemId, fault::Fault, time::Time};
 use xgsi_shared::internal::{Clock, Deadline};
 
-use crate::{aws::Sequence, queue::Note};
+use crate::{
+    aws::{Record, Sequence},
+    queue::Note,
+};
 
 /// Holds at least the last [`RECENT`] keys. Two flat maps take a third of the memory of a linked LRU cache.
 struct Recent<K, V>(Mutex<[HashMap<K, V, FixedState>; 2]>);
@@ -39,37 +42,50 @@ impl<K: Hash + Eq, V: Copy> Recent<K, V> {
     }
 }
 
-/// The highest sequence number applied for each recent item, so that a replay shows nothing stale.
-/// Items are told apart by a hash: a collision costs one needless read.
+/// The latest record applied for each recent item, so that a replay shows nothing stale.
+/// Items are told apart by a hash: a collision leaves one change to its recheck.
 #[derive(Default)]
-pub struct AppliedRecords(Recent<u64, Sequence>);
+pub struct AppliedRecords(Recent<u64, (Time, Sequence)>);
+
+/// Sequence numbers need not compare across shards, so they decide only within a second.
+fn place(record: &Record) -> Option<(Time, Sequence)> {
+    record.at.zip(record.sequence)
+}
 
 impl AppliedRecords {
-    /// Remembers a run of records, and tells whether it starts at or before one seen earlier.
-    pub fn is_replay(&self, item: &ItemId, first: Sequence, highest: Sequence) -> bool {
+    /// Whether a strictly later record has been applied for the item.
+    pub fn has_later(&self, item: &ItemId, record: &Record) -> bool {
+        let applied = self.0.get(&FixedState::default().hash_one(item));
+        applied.zip(place(record)).is_some_and(|(applied, place)| applied > place)
+    }
+
+    pub fn remember(&self, item: &ItemId, record: &Record) {
         let item = FixedState::default().hash_one(item);
-        let seen = self.0.get(&item);
-        self.0.put(item, seen.map_or(highest, |seen| seen.max(highest)));
-        seen.is_some_and(|seen| seen >= first)
+        if let Some(latest) = place(record).max(self.0.get(&item)) {
+            self.0.put(item, latest);
+        }
     }
 }
 
 /// Keys that a recheck has noted again, and until when that note covers a write.
 /// It keeps a key that never holds still from gathering notes without end.
 #[derive(Default)]
-pub struct RepeatedNotes(Recent<(IndexId, EntryKey), Deadline>);
+pub struct RepeatedNotes(Recent<(IndexId, EntryKey), (Deadline, Option<Time>, bool)>);
 
 fn name(note: &Note) -> (IndexId, EntryKey) {
     (note.index.clone().into_owned(), note.entry.clone().into_owned())
 }
 
 impl RepeatedNotes {
+    /// That of an earlier note for the key, if it says all that this one does.
     pub fn window(&self, note: &Note) -> Option<Deadline> {
-        self.0.get(&name(note))
+        let (window, owed_since, is_given_up) = self.0.get(&name(note))?;
+        let is_as_old = note.owed_since.is_none_or(|since| owed_since.is_some_and(|earlier| earlier <= since));
+        (is_as_old && (is_given_up || !note.is_given_up())).then_some(window)
     }
 
     pub fn remember(&self, note: &Note, window: Deadline) {
-        self.0.put(name(note), window);
+        self.0.put(name(note), (window, note.owed_since, note.is_given_up()));
     }
 }
 

@@ -16,13 +16,13 @@ mod write;
 use xgsi_core::{Index, Item, diff::Write};
 
 pub use self::{
-    activity::{Activity, Behind, TableCounts},
+    activity::{Activity, TableCounts},
     batch::{Batch, UNREADABLE_RECORDS, Unreadable},
-    compare::{Comparer, Drift, Lookup, Verdict},
-    recheck::{DEFAULT_BASE_READS, Rechecker},
+    compare::{BaseItems, Comparer, Drift, Lookup, Verdict},
+    recheck::Rechecker,
     slices::slices,
-    stream::Applier,
-    write::{PendingWrite, Writer, write_units},
+    stream::{Applier, notes_of},
+    write::{PendingWrite, Writer, read_units, write_units},
 };
 use crate::queue::Note;
 

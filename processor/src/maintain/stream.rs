@@ -1,13 +1,14 @@
-//! Applies a batch of stream records to every index.
-
-use std::{rc::Rc, time::Duration};
+//! Applies a batch of stream records to every index. It never reads the base table, so lag does not slow it.
 
 use itertools::Itertools;
+use std::{rc::Rc, time::Duration};
+
 use xgsi_core::{
-    EntryKey, Index, ItemId,
+    Index, Item, ItemId,
     catalog::{Catalog, Phase},
     diff::{KeyChange, diff},
     fault::Fault,
+    time::Time,
 };
 use xgsi_shared::internal::Deadline;
 
@@ -15,57 +16,77 @@ use super::{
     Target,
     activity::Activity,
     batch::{Batch, Run},
-    compare::{Comparer, Lookup},
     memory::AppliedRecords,
     slices::slices,
-    write::{PendingWrite, Writer},
+    write::{PendingWrite, Writer, read_units},
 };
 use crate::{
-    aws::{Change, Pacer, Record, Store, log_fault},
+    aws::{Record, Store},
     queue::{Note, Queue},
     times::CLOCK_MARGIN,
 };
 
-/// How long doubted records wait for their turn to read the base table, before they are only noted.
-const READ_WAIT: Duration = Duration::from_secs(2);
+/// What is done with an item's run of records.
+#[derive(Clone, Copy)]
+enum Treatment {
+    /// Its last image is written within this window, and noted where it replaces or deletes an entry.
+    Fresh(Deadline),
+    /// It is noted, and then its last image is written.
+    Late,
+    /// It is only noted: readers see no step back, and the recheck mends it if it was no replay after all.
+    Replay,
+}
 
 /// One key that a run changes.
 struct Row<'a> {
     index: &'a Index,
-    id: &'a ItemId,
     run: &'a Run<'a>,
     change: KeyChange<'a>,
-    /// For writing it from the run's last image; `None` if it is doubted.
-    window: Option<Deadline>,
+    treatment: Treatment,
 }
 
-/// What a slice of a batch asks for.
+/// What a slice of a batch asks for, by treatment.
 #[derive(Default)]
 struct Slice<'a> {
-    /// Writes whose values come from the records.
-    trusted: Vec<PendingWrite<'a>>,
+    fresh: Vec<PendingWrite<'a>>,
     /// For each of those, whether an older write could overtake it.
     supersedes: Vec<bool>,
-    /// Keys whose values must come from the base table.
-    doubted: Vec<(&'a Index, &'a ItemId, &'a Change, EntryKey)>,
+    late: Vec<Target<'a>>,
+    replayed: Vec<Target<'a>>,
 }
 
 impl<'a> Slice<'a> {
     fn of(rows: Vec<Row<'a>>, cutoff: Deadline) -> Self {
-        let mut work = Self::default();
-        for Row { index, id, run, change, window } in rows {
-            let (.., first) = run[0];
-            match window {
-                Some(window) => {
-                    let target = Target { index, item: &first.key, write: change.write };
-                    work.trusted.push(PendingWrite::new(target, window.min(cutoff)));
-                    work.supersedes.push(change.supersedes);
+        let mut slice = Self::default();
+        for Row { index, run, change, treatment } in rows {
+            let target = Target { index, item: &run[0].2.key, write: change.write };
+            match treatment {
+                Treatment::Fresh(window) => {
+                    slice.fresh.push(PendingWrite::new(target, window.min(cutoff)));
+                    slice.supersedes.push(change.supersedes);
                 }
-                None => work.doubted.push((index, id, first, change.write.into_key())),
+                Treatment::Late => slice.late.push(target),
+                Treatment::Replay => slice.replayed.push(target),
             }
         }
-        work
+        slice
     }
+}
+
+/// The keys that a run changes, in one index after another.
+fn rows<'a>(catalog: &'a Catalog, id: &'a ItemId, run: &'a Run, treatment: Treatment) -> impl Iterator<Item = Row<'a>> {
+    catalog.maintained().flat_map(move |live| {
+        let (index, generation) = (&*live.index, &live.generation);
+        // The backfill's scan covers whatever happened before the generation was published.
+        let matters = |record: &Record| record.at.is_none_or(|at| at + CLOCK_MARGIN >= generation.published_at);
+        let changes = run.iter().filter(|(_, record, _)| matters(record));
+        let images = changes.map(|(.., change)| (change.old.as_ref(), change.new.as_ref()));
+        let treatment = match treatment {
+            Treatment::Fresh(_) if generation.phase == Phase::Building => Treatment::Late,
+            other => other,
+        };
+        diff(index, id, images).into_iter().map(move |change| Row { index, run, change, treatment })
+    })
 }
 
 /// Turns records into writes and notes.
@@ -73,117 +94,93 @@ pub struct Applier {
     store: Store,
     queue: Queue,
     writer: Rc<Writer>,
-    comparer: Comparer,
     activity: Rc<Activity>,
-    base_reads: Rc<Pacer>,
     applied: AppliedRecords,
 }
 
 impl Applier {
-    pub fn new(writer: &Rc<Writer>, base_reads: &Rc<Pacer>) -> Self {
-        Self {
-            store: writer.store.clone(),
-            queue: writer.queue.clone(),
-            comparer: Comparer { store: writer.store.clone() },
-            activity: writer.activity.clone(),
-            writer: writer.clone(),
-            base_reads: base_reads.clone(),
-            applied: AppliedRecords::default(),
-        }
+    pub fn new(writer: &Rc<Writer>) -> Self {
+        let (store, queue, activity) = (writer.store.clone(), writer.queue.clone(), writer.activity.clone());
+        Self { store, queue, activity, writer: writer.clone(), applied: AppliedRecords::default() }
     }
 
     /// Applies records, and gives how many of the first may be acknowledged: each key that they change is written or
     /// noted. That is all of them, unless `cutoff` comes first, after which no write starts.
     pub async fn apply(&self, catalog: &Catalog, batch: &Batch<'_>, cutoff: Deadline) -> Result<usize, Fault> {
-        let runs = batch.runs();
-        let rows = runs.iter().flat_map(|(id, run)| self.rows(catalog, id, run));
-        for (number, slice) in slices(rows, |row| row.change.write.key()).enumerate() {
-            let finished = slice[0].run[0].0;
-            if number > 0 && finished > 0 && self.store.clock().has_passed(cutoff) {
-                return Ok(finished);
+        let (runs, since) = (batch.runs(), batch.oldest().unwrap_or(self.store.now()));
+        // A watermark that is a little early, as beside a second runner, must not hold changes back.
+        let watermark = catalog.source.as_ref().and_then(|source| source.watermark.as_ref());
+        let replays_end = watermark.map_or(Time(0), |it| it.stream.through - catalog.window() - Duration::from_secs(1));
+        let rows = runs.iter().flat_map(|(id, run)| rows(catalog, id, run, self.treat(catalog, id, run, replays_end)));
+        let mut slices = slices(rows, |row| row.change.write.key()).enumerate();
+        let finished = loop {
+            let Some((number, slice)) = slices.next() else { break batch.records.len() };
+            let (position, ..) = slice[0].run[0];
+            if number > 0 && position > 0 && self.store.clock().has_passed(cutoff) {
+                break position;
             }
-            self.carry_out(catalog, &Slice::of(slice, cutoff), cutoff).await?;
+            self.carry_out(catalog, Slice::of(slice, cutoff), since, cutoff).await?;
+        };
+        for (id, run) in runs.iter().filter(|(_, run)| run[0].0 < finished) {
+            run.last().inspect(|(_, record, _)| self.applied.remember(id, record));
         }
-        Ok(batch.records.len())
+        // Notes that earlier work could not send go now, though this batch may have written nothing.
+        self.writer.note_uncertain().await.ok();
+        Ok(finished)
     }
 
-    /// The window for writing a run's last image; `None` if the run must be doubted.
-    fn trust(&self, catalog: &Catalog, id: &ItemId, run: &Run) -> Option<Deadline> {
-        let (start, now) = (self.store.clock().after(Duration::ZERO), self.store.now());
-        let sequences = run.iter().map(|(_, record, _)| record.sequence);
-        let highest = sequences.clone().max()??;
-        let is_replay = self.applied.is_replay(id, run[0].1.sequence.unwrap_or_default(), highest);
-        let is_ordered = sequences.is_sorted_by(|earlier, later| earlier < later);
-        let is_whole = run.iter().all(|(_, record, _)| record.change.is_ok());
-        let (last, window) = (run.last()?.1, catalog.window());
+    fn treat(&self, catalog: &Catalog, id: &ItemId, run: &Run, replays_end: Time) -> Treatment {
+        let (start, window) = (self.store.clock().after(Duration::ZERO), catalog.window());
+        let (now, (_, last, change)) = (start.wall(), run[run.len() - 1]);
+        let is_replay = last.at.is_some_and(|at| at < replays_end) || self.applied.has_later(id, last);
+        if is_replay || last.is_foreign_to(&self.store.control.base) {
+            return Treatment::Replay;
+        }
+        let is_whole = run.iter().all(|(_, record, _)| record.change.is_ok() && record.sequence.is_some());
+        let is_ordered = run.is_sorted_by(|earlier, later| earlier.1.sequence < later.1.sequence);
         // A record from the future shows that the clocks disagree.
-        let at = last.at.filter(|at| at.since(now) < window)?;
-        let left = window.saturating_sub(now.since(at));
-        let is_sound = is_ordered && is_whole && !is_replay && !last.is_foreign_to(&self.store.control.base);
-        (is_sound && left > window / 10).then(|| start.later_by(left))
+        let left = last.at.filter(|at| at.since(now) < window).map(|at| window.saturating_sub(now.since(at)));
+        match left.filter(|left| is_whole && is_ordered && *left > window / 10) {
+            Some(left) => {
+                let size = change.old.as_ref().map(|_| change.new.as_ref().map_or(0, Item::size));
+                self.activity.demand.update(|units| units + size.map_or(0, |size| read_units(size) as u64));
+                Treatment::Fresh(start.later_by(left))
+            }
+            None => Treatment::Late,
+        }
     }
 
-    /// The keys that a run changes, in one index after another.
-    fn rows<'a>(&self, catalog: &'a Catalog, id: &'a ItemId, run: &'a Run) -> impl Iterator<Item = Row<'a>> {
-        let window = self.trust(catalog, id, run);
-        catalog.maintained().flat_map(move |live| {
-            let (index, generation) = (&*live.index, &live.generation);
-            // The backfill's scan covers whatever happened before the generation was published.
-            let matters = |record: &Record| record.at.is_none_or(|at| at + CLOCK_MARGIN >= generation.published_at);
-            let changes = run.iter().filter(|(_, record, _)| matters(record));
-            let images = changes.map(|(.., change)| (change.old.as_ref(), change.new.as_ref()));
-            let window = window.filter(|_| generation.phase != Phase::Building);
-            diff(index, id, images).into_iter().map(move |change| Row { index, id, run, change, window })
-        })
-    }
-
-    async fn carry_out(&self, catalog: &Catalog, work: &Slice<'_>, cutoff: Deadline) -> Result<(), Fault> {
-        let trusted = || work.trusted.iter().zip(&work.supersedes);
-        let superseding = trusted().filter(|(_, supersedes)| **supersedes).map(|(task, _)| task.target.note());
-        let (_, doubted) = futures::join!(
-            self.writer.write(catalog, &work.trusted),
-            self.note_then_write(catalog, work, superseding, cutoff)
+    /// `since` is the time of the batch's oldest change.
+    async fn carry_out(&self, catalog: &Catalog, slice: Slice<'_>, since: Time, cutoff: Deadline) -> Result<(), Fault> {
+        let Slice { fresh, supersedes, late, replayed } = slice;
+        let superseding = fresh.iter().zip(supersedes).filter(|(_, it)| *it).map(|(write, _)| write.target.note());
+        let replays = replayed.iter().map(|it| Note { owed_since: Some(since), is_replay: true, ..it.note() });
+        let (_, late) = futures::join!(
+            self.writer.write(catalog, &fresh),
+            self.writer.write_after_noting(catalog, late, superseding.chain(replays), cutoff)
         );
-        let given_up = || trusted().filter(|(task, _)| !task.is_written());
-        given_up()
-            .for_each(|(task, _)| self.activity.fell_behind(catalog, &task.target.index.id, None, catalog.settle()));
-        let unnoted = given_up().filter(|(_, supersedes)| !**supersedes).map(|(task, _)| task.target.note());
-        let (noted, accounted) =
-            futures::join!(self.queue.note(catalog, unnoted, catalog.settle()), self.writer.finish(&work.trusted));
-        doubted.and(noted).and(accounted)
+        let (late, noted) = match late {
+            Ok(writes) => (writes, Ok(())),
+            Err(fault) => (Vec::new(), Err(fault)),
+        };
+        let given_up = || fresh.iter().chain(&late).filter(|write| !write.is_written()).map(|write| &write.target);
+        let owed = given_up().map(|target| Note { owed_since: Some(since), ..target.note() });
+        let (owed, fresh_finished, late_finished) = futures::join!(
+            self.queue.note(catalog, owed, catalog.settle()),
+            self.writer.finish(&fresh),
+            self.writer.finish(&late)
+        );
+        for index in given_up().chain(&replayed).map(|target| &target.index.id).unique() {
+            self.activity.owe(index, since, self.store.now() + catalog.settle());
+        }
+        noted.and(owed).and(fresh_finished).and(late_finished)
     }
+}
 
-    /// Reads the doubted items, sends their notes along with `others`, and only then writes them.
-    async fn note_then_write<'a>(
-        &self,
-        catalog: &Catalog,
-        work: &'a Slice<'a>,
-        others: impl Iterator<Item = Note<'a>>,
-        cutoff: Deadline,
-    ) -> Result<(), Fault> {
-        let lookups = work.doubted.iter().map(|(index, id, change, key)| Lookup {
-            index,
-            id: Some((*id).clone()),
-            item: &change.key,
-            key,
-        });
-        // Nothing is read for a table that would not take the write.
-        let (failing, lookups): (Vec<_>, Vec<_>) = lookups.partition(|lookup| self.writer.is_failing(lookup));
-        let base =
-            self.comparer.read_base(&lookups, &self.base_reads, self.store.clock().after(READ_WAIT).min(cutoff)).await;
-        base.fault.iter().for_each(|fault| log_fault("read the base table", fault));
-
-        let window = self.store.clock().after(catalog.window()).min(cutoff);
-        let notes = work.doubted.iter().map(|(index, _, change, key)| Note::new(index, &change.key, key));
-        self.queue.note(catalog, others.chain(notes), catalog.settle()).await?;
-
-        let targets = base.targets(&lookups);
-        let unread = lookups.iter().zip(&targets).filter(|(_, target)| target.is_none()).map(|(lookup, _)| lookup);
-        let mut behind = unread.chain(&failing).map(|lookup| &lookup.index.id).collect_vec();
-        let tasks = targets.into_iter().flatten().map(|target| PendingWrite::new(target, window)).collect_vec();
-        self.writer.write(catalog, &tasks).await;
-        behind.extend(tasks.iter().filter(|task| !task.is_written()).map(|task| &task.target.index.id));
-        behind.into_iter().dedup().for_each(|index| self.activity.fell_behind(catalog, index, None, catalog.settle()));
-        self.writer.finish(&tasks).await
-    }
+/// A note for each key that the batch changes, or `None` if they are too many to hold.
+pub fn notes_of(catalog: &Catalog, batch: &Batch) -> Option<Vec<Note<'static>>> {
+    let runs = batch.runs();
+    let rows = runs.iter().flat_map(|(id, run)| rows(catalog, id, run, Treatment::Replay));
+    let rows = slices(rows, |row| row.change.write.key()).at_most_one().ok()?.unwrap_or_default();
+    Some(rows.iter().map(|row| Note::new(row.index, &row.run[0].2.key, row.change.write.key()).into_owned()).collect())
 }

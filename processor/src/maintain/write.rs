@@ -28,7 +28,7 @@ use super::{
 };
 use crate::{
     aws::{Store, log_fault},
-    queue::Queue,
+    queue::{Note, Queue},
 };
 
 /// How long a batch is retried before its writes are given up.
@@ -62,6 +62,11 @@ impl<'a> PendingWrite<'a> {
 /// What DynamoDB charges to write this many bytes.
 pub fn write_units(bytes: usize) -> f64 {
     bytes.div_ceil(1024).max(1) as f64
+}
+
+/// What it charges to read them consistently.
+pub fn read_units(bytes: usize) -> f64 {
+    bytes.div_ceil(4096).max(1) as f64
 }
 
 #[derive(Serialize)]
@@ -159,6 +164,24 @@ impl Writer {
         join_all(tables.into_iter().map(write_table)).await.into_iter().flatten().next()
     }
 
+    /// Makes each target's note durable, along with `others`, and only then writes it. Its value may then be of any
+    /// age, since the recheck comes after the write has landed. The caller must [`Writer::finish`] what this gives.
+    pub async fn write_after_noting<'a, 'n>(
+        &self,
+        catalog: &Catalog,
+        targets: Vec<Target<'a>>,
+        others: impl Iterator<Item = Note<'n>>,
+        cutoff: Deadline,
+    ) -> Result<Vec<PendingWrite<'a>>, Fault> {
+        let window = self.store.clock().after(catalog.window()).min(cutoff);
+        #[allow(clippy::map_identity, reason = "it shortens the notes' lifetime")]
+        let notes = others.map(|note| -> Note { note }).chain(targets.iter().map(Target::note));
+        self.queue.note(catalog, notes, catalog.settle()).await?;
+        let writes = targets.into_iter().map(|target| PendingWrite::new(target, window)).collect_vec();
+        self.write(catalog, &writes).await;
+        Ok(writes)
+    }
+
     async fn write_batch(&self, catalog: &Catalog, table: &str, mut batch: Vec<&PendingWrite<'_>>) -> Option<Fault> {
         let (clock, size) = (self.store.clock(), batch.len());
         let last_fault = self.failing.get(table, clock);
@@ -241,9 +264,6 @@ impl Writer {
 
     /// Counts what was written, and notes with the longest delay each write that could still land.
     pub async fn finish(&self, tasks: &[PendingWrite<'_>]) -> Result<(), Fault> {
-        if tasks.is_empty() {
-            return Ok(());
-        }
         let written = tasks.iter().filter(|task| task.is_written()).map(|task| &task.target);
         for (index, targets) in written.into_group_map_by(|target| &target.index.id) {
             self.activity.count(index, |counts| {

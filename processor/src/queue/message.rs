@@ -1,6 +1,6 @@
 //! What travels on the work queue. `docs/formats.md` shows the JSON.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, time::SystemTime};
 
 use serde::{Deserialize, Serialize};
 use xgsi_core::{
@@ -27,6 +27,9 @@ pub struct Note<'a> {
     /// Since when the row has been waiting for a write, if it is known to be.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub owed_since: Option<Time>,
+    /// Whether it is for a record that was taken for a replay, and so may be owed nothing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_replay: bool,
 }
 
 fn is_zero(round: &u32) -> bool {
@@ -38,7 +41,19 @@ impl<'a> Note<'a> {
     pub fn new(index: &'a Index, item: &'a Item, entry: &'a EntryKey) -> Self {
         let is_key = item.len() <= index.key_schema.0.len();
         let item = if is_key { Cow::Borrowed(item) } else { Cow::Owned(index.key_schema.key(item)) };
-        Self { index: Cow::Borrowed(&index.id), item, entry: Cow::Borrowed(entry), round: 0, owed_since: None }
+        Self {
+            index: Cow::Borrowed(&index.id),
+            item,
+            entry: Cow::Borrowed(entry),
+            round: 0,
+            owed_since: None,
+            is_replay: false,
+        }
+    }
+
+    /// Whether a write for its row is known to have been given up.
+    pub fn is_given_up(&self) -> bool {
+        self.owed_since.is_some() && !self.is_replay
     }
 
     /// Whether its row is one that its index could have. DynamoDB refuses a whole batch for one bad key.
@@ -51,7 +66,8 @@ impl<'a> Note<'a> {
 
     pub fn into_owned(self) -> Note<'static> {
         let (index, item) = (Cow::Owned(self.index.into_owned()), Cow::Owned(self.item.into_owned()));
-        Note { index, item, entry: Cow::Owned(self.entry.into_owned()), round: self.round, owed_since: self.owed_since }
+        let Self { round, owed_since, is_replay, .. } = self;
+        Note { index, item, entry: Cow::Owned(self.entry.into_owned()), round, owed_since, is_replay }
     }
 }
 
@@ -72,9 +88,26 @@ pub enum Message {
     Notes(Vec<Note<'static>>),
     Turn(Turn),
     /// Wakes a processor, and shows that the queue is being read.
-    Ping,
-    /// Lambda's report that it gave up on stream records, the newest of which is from this time.
-    Discarded(Option<Time>),
+    Ping {
+        /// Whether someone is waiting for the watermark.
+        is_urgent: bool,
+    },
+    /// Lambda's report that it gave up on stream records.
+    Discarded {
+        /// The time of the newest.
+        newest: Option<Time>,
+        /// Whether it had tried them again and again, and not only found them too old.
+        was_retried: bool,
+    },
+}
+
+/// What came from a queue.
+#[derive(Debug, Default)]
+pub struct Delivery {
+    /// `None` for anything that this release cannot read.
+    pub message: Option<Message>,
+    /// When it fell due, if it says.
+    pub due: Option<Time>,
 }
 
 #[derive(Deserialize)]
@@ -83,8 +116,19 @@ struct Envelope {
     notes: Option<Vec<Note<'static>>>,
     turn: Option<Turn>,
     ping: Option<bool>,
+    #[serde(default)]
+    urgent: bool,
+    due: Option<Time>,
+    #[serde(rename = "requestContext", default)]
+    context: RequestContext,
     #[serde(rename = "DDBStreamBatchInfo")]
     discarded: Option<BatchInfo>,
+}
+
+#[derive(Default, Deserialize)]
+struct RequestContext {
+    #[serde(rename = "approximateInvokeCount")]
+    invocations: Option<u64>,
 }
 
 #[derive(Deserialize)]
@@ -100,17 +144,29 @@ impl Message {
 
     /// `None` for anything that this release cannot read.
     pub fn parse(body: &str) -> Option<Self> {
-        match serde_json::from_str(body).ok()? {
-            Envelope { discarded: Some(BatchInfo { last }), .. } => {
-                let last = last
-                    .and_then(|text| humantime::parse_rfc3339(&text).ok()?.duration_since(std::time::UNIX_EPOCH).ok());
-                Some(Self::Discarded(last.map(|elapsed| Time(0) + elapsed)))
+        Delivery::parse(body).message
+    }
+}
+
+impl Delivery {
+    pub fn parse(body: &str) -> Self {
+        serde_json::from_str(body).map(|it: Envelope| Self { due: it.due, message: it.open() }).unwrap_or_default()
+    }
+}
+
+impl Envelope {
+    fn open(self) -> Option<Message> {
+        match self {
+            Self { discarded: Some(BatchInfo { last }), context, .. } => {
+                let last = last.and_then(|text| humantime::parse_rfc3339(&text).ok());
+                let newest = last.and_then(|time| Some(Time(0) + time.duration_since(SystemTime::UNIX_EPOCH).ok()?));
+                Some(Message::Discarded { newest, was_retried: context.invocations.is_some_and(|count| count > 1) })
             }
-            Envelope { format: Some(FORMAT), notes: Some(notes), .. } => {
-                notes.iter().all(Note::is_sound).then_some(Self::Notes(notes))
+            Self { format: Some(FORMAT), notes: Some(notes), .. } => {
+                notes.iter().all(Note::is_sound).then_some(Message::Notes(notes))
             }
-            Envelope { format: Some(FORMAT), turn: Some(turn), .. } => Some(Self::Turn(turn)),
-            Envelope { format: Some(FORMAT), ping: Some(true), .. } => Some(Self::Ping),
+            Self { format: Some(FORMAT), turn: Some(turn), .. } => Some(Message::Turn(turn)),
+            Self { format: Some(FORMAT), ping: Some(true), urgent, .. } => Some(Message::Ping { is_urgent: urgent }),
             _ => None,
         }
     }
@@ -121,29 +177,34 @@ fn queue_safe(json: String) -> String {
     if json.is_ascii() { json } else { json.replace('\u{fffe}', "\\ufffe").replace('\u{ffff}', "\\uffff") }
 }
 
-fn envelope(field: &str, json: &str) -> String {
-    format!(r#"{{"format":{FORMAT},"{field}":{json}}}"#)
-}
+/// A message's JSON, but for its envelope.
+pub struct Content(String);
 
-pub fn ping_body() -> String {
-    envelope("ping", "true")
+impl Content {
+    pub fn ping(is_urgent: bool) -> Self {
+        Self(format!(r#""ping":true,"urgent":{is_urgent}"#))
+    }
+
+    /// Packs notes into as few messages as will hold them.
+    pub fn pack<'a>(notes: impl IntoIterator<Item = Note<'a>>) -> Vec<Self> {
+        let mut lists = Vec::<String>::new();
+        for note in notes {
+            let json = queue_safe(to_json(&note));
+            match lists.last_mut().filter(|list| list.len() + json.len() < MESSAGE_BYTES) {
+                Some(list) => list.extend([",", &json]),
+                None => lists.push(format!(r#""notes":[{json}"#)),
+            }
+        }
+        lists.into_iter().map(|list| Self(list + "]")).collect()
+    }
+
+    pub(super) fn body(&self, due: Time) -> String {
+        format!(r#"{{"format":{FORMAT},"due":{},{}}}"#, due.0, self.0)
+    }
 }
 
 impl Turn {
-    pub fn body(&self) -> String {
-        envelope("turn", &to_json(self))
+    pub fn content(&self) -> Content {
+        Content(format!(r#""turn":{}"#, to_json(self)))
     }
-}
-
-/// Packs notes into as few message bodies as will hold them.
-pub fn pack<'a>(notes: impl IntoIterator<Item = Note<'a>>) -> Vec<String> {
-    let mut lists = Vec::<String>::new();
-    for note in notes {
-        let json = queue_safe(to_json(&note));
-        match lists.last_mut().filter(|list| list.len() + json.len() < MESSAGE_BYTES) {
-            Some(list) => list.extend([",", &json]),
-            None => lists.push(format!("[{json}")),
-        }
-    }
-    lists.into_iter().map(|list| envelope("notes", &(list + "]"))).collect()
 }

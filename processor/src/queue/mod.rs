@@ -17,8 +17,8 @@ use xgsi_core::{
 };
 use xgsi_shared::internal::Api;
 
-pub use self::message::{Message, Note, Turn};
-use self::message::{pack, ping_body};
+use self::message::Content;
+pub use self::message::{Delivery, Message, Note, Turn};
 use crate::aws::Store;
 
 /// Messages in one `SendMessageBatch`. Four full ones fit the 256 KiB that older queues allow.
@@ -65,29 +65,37 @@ impl Queue {
         notes: impl IntoIterator<Item = Note<'a>>,
         delay: Duration,
     ) -> Result<(), Fault> {
-        self.send(catalog, &pack(notes), delay).await
+        self.send(catalog, &Content::pack(notes), delay).await
     }
 
-    /// Wakes the Lambda, if there is one.
-    pub async fn ping(&self, catalog: &Catalog) -> Result<(), Fault> {
+    /// Whether a process that runs turns is known to read what this one sends.
+    pub fn reaches_a_processor(&self, catalog: &Catalog) -> bool {
+        self.route != Route::Recorded || self.url(catalog).is_some()
+    }
+
+    /// Wakes the Lambda, if there is one. If it `is_urgent`, that brings the watermark up to date.
+    pub async fn ping(&self, catalog: &Catalog, is_urgent: bool) -> Result<(), Fault> {
         match self.url(catalog) {
-            Some(_) => self.send(catalog, &[ping_body()], Duration::ZERO).await,
+            Some(_) => self.send(catalog, &[Content::ping(is_urgent)], Duration::ZERO).await,
             None => Ok(()),
         }
     }
 
     /// Makes every message durable, or fails, in which case some may still be delivered.
-    pub async fn send(&self, catalog: &Catalog, bodies: &[String], delay: Duration) -> Result<(), Fault> {
+    pub async fn send(&self, catalog: &Catalog, contents: &[Content], delay: Duration) -> Result<(), Fault> {
         let delay = delay.min(LONGEST_SETTLE);
+        let due = self.store.now() + delay;
         if let Some(url) = self.url(catalog) {
-            let sends = stream::iter(bodies.chunks(BATCH_MESSAGES)).map(|bodies| self.send_to_sqs(url, bodies, delay));
+            let sends = stream::iter(contents.chunks(BATCH_MESSAGES)).map(async |contents| {
+                self.send_to_sqs(url, &Vec::from_iter(contents.iter().map(|it| it.body(due))), delay).await
+            });
             match sends.buffer_unordered(CONCURRENT_SENDS).try_collect().await {
                 // The recorded queue went with its stack. Whichever processor comes next drains the table.
                 Err(fault) if fault.kind == FaultKind::Missing && self.route == Route::Recorded => {}
                 result => return result,
             }
         }
-        let puts = stream::iter(bodies).map(|body| self.put_row(body, delay));
+        let puts = stream::iter(contents).map(|content| self.put_row(content, delay));
         puts.buffer_unordered(CONCURRENT_SENDS).try_collect().await
     }
 }

@@ -51,6 +51,11 @@ pub struct Deadline {
 }
 
 impl Deadline {
+    /// Its time on the wall clock.
+    pub fn wall(self) -> Time {
+        self.wall
+    }
+
     /// The earlier of the two, on each clock.
     pub fn min(self, other: Self) -> Self {
         Self { wall: self.wall.min(other.wall), monotonic: self.monotonic.min(other.monotonic) }

@@ -35,6 +35,7 @@ pub(super) struct Request {
     entries: Vec<Entry>,
     pub stream_arn: String,
     pub exclusive_start_shard_id: Option<String>,
+    pub shard_filter: serde_json::Value,
     pub shard_id: String,
     pub sequence_number: Option<String>,
     pub shard_iterator: String,

@@ -76,7 +76,8 @@ impl Cloud {
 
     /// When each message in the control table's queue falls due.
     pub fn queued_rows(&self) -> Vec<Time> {
-        let rows = self.tables.get(CONTROL).into_iter().flat_map(|control| control.partition("queue"));
+        let rows = self.tables.get(CONTROL).into_iter().flat_map(|control| control.rows.values());
+        let rows = rows.filter(|row| row.text("xgsi_pk").is_some_and(|lane| lane.starts_with("queue")));
         rows.filter_map(|row| row.text("xgsi_sk")?.split('#').next()?.parse().ok().map(Time)).collect()
     }
 }

@@ -39,6 +39,8 @@ pub struct Stream {
     pub shards: Vec<Shard>,
     /// Set to make the next read's iterator count as expired.
     pub expire_next: bool,
+    /// A read that would begin with a younger record than this is throttled.
+    pub withheld_for: Duration,
 }
 
 /// A stream record as JSON.
@@ -70,6 +72,7 @@ impl Stream {
             arn,
             shards: vec![Shard { buckets: 0..BUCKETS, first_number: 1, ..Shard::default() }],
             expire_next: false,
+            withheld_for: Duration::ZERO,
         }
     }
 
@@ -108,7 +111,9 @@ impl Stream {
             .as_ref()
             .and_then(|id| id.parse::<usize>().ok())
             .map_or(0, |last| last + 1);
-        let listed = self.shards.iter().enumerate().skip(first).filter(|(_, shard)| shard.listed_from <= now).take(100);
+        let parent = request.shard_filter["ShardId"].as_str().and_then(|id| id.parse().ok());
+        let is_listed = |shard: &Shard| shard.listed_from <= now && (parent.is_none() || shard.parent == parent);
+        let listed = self.shards.iter().enumerate().skip(first).filter(|(_, shard)| is_listed(shard)).take(100);
         let shards = listed
             .map(|(id, it)| json!({"ShardId": id.to_string(), "ParentShardId": it.parent.map(|id| id.to_string())}));
         let shards = shards.collect_vec();
@@ -139,9 +144,18 @@ impl Stream {
             return Err("ExpiredIteratorException");
         }
         let shard = Some(&self.shards[id]).filter(|shard| position >= shard.trimmed).ok_or(TRIMMED)?;
+        let is_served = |(at, _): &&(Time, String)| now.since(*at) >= self.withheld_for;
+        if shard.records.get(position).is_some_and(|next| !is_served(&next)) {
+            return Err("LimitExceededException");
+        }
         // A page can stop short, or be empty, with more to come.
-        let records =
-            shard.records[position..].iter().take(1000).take_while(|_| !skip("stream")).map(|(_, it)| it).collect_vec();
+        let records = shard.records[position..]
+            .iter()
+            .take(1000)
+            .take_while(is_served)
+            .take_while(|_| !skip("stream"))
+            .map(|(_, it)| it)
+            .collect_vec();
         let end = position + records.len();
         let next = (!shard.is_closed || end < shard.records.len()).then(|| self.iterator(id, end, now));
         Ok(format!(r#"{{"Records":[{}],"NextShardIterator":{}}}"#, records.iter().join(","), json!(next)))

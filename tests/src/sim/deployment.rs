@@ -121,14 +121,18 @@ impl Pool {
 
     async fn map_shard(&self, arn: &str, shard: usize) {
         let world = &self.world;
-        sleep(world.draw(|rng| up_to(rng, Duration::from_millis(250)))).await;
+        sleep(world.draw(|rng| up_to(rng, Duration::from_millis(250))).max(Duration::from_millis(1))).await;
         let (event, end) = {
             let state = &mut *world.state();
             let Some(shard) = state.cloud.stream.shards.get(shard).filter(|_| state.cloud.stream.arn == arn) else {
                 return;
             };
             let size = if state.rng.bool() { 1000 } else { state.rng.usize(1..8) };
-            let end = shard.records.len().min(shard.acknowledged + size);
+            let old_enough = shard.records.partition_point(|(at, _)| world.now().since(*at) >= state.stream_delay);
+            let end = old_enough.min(shard.acknowledged + size);
+            if end <= shard.acknowledged {
+                return;
+            }
             (stream::event(shard.records[shard.acknowledged..end].iter().map(|(_, record)| record)), end)
         };
         let response = self.in_sandbox(async |lambda| world.invoke(lambda, &event).await).await.flatten();

@@ -5,6 +5,7 @@
 
 mod bouts;
 mod deployment;
+mod lag;
 mod mishap;
 mod network;
 mod seed;

@@ -150,11 +150,12 @@ impl Transport for Port {
         let (answer, answered) = oneshot::channel();
         // A task of its own, so that the request lands even if its sender has died.
         if let Some(delay) = fate.lands_after {
-            let busy = world.busy();
+            let (busy, caller) = (world.busy(), self.caller);
             tokio::spawn(async move {
                 sleep(delay).await;
                 let result = {
-                    let State { cloud, rng, weather, .. } = &mut *world.state();
+                    let State { cloud, rng, weather, stream_delay, .. } = &mut *world.state();
+                    cloud.stream.withheld_for = if caller == "runner" { *stream_delay } else { Duration::ZERO };
                     cloud.handle(operation, &body, world.now(), &mut |_| rng.f64() < weather.unprocessed)
                 };
                 match (operation, &result) {

@@ -1,9 +1,9 @@
-//! What a seed plays: a storm, or a series of bouts.
+//! What a seed plays: a storm, a series of bouts, or a spell of lag.
 
 use fastrand::Rng;
 use xgsi_core::catalog::Cause;
 
-use super::{Call, Mode, World, bouts, simulate, storm};
+use super::{Call, Mode, World, bouts, lag, simulate, storm};
 
 /// What a seed that passed went through.
 pub struct Outcome {
@@ -41,12 +41,19 @@ pub fn run_seed(seed: u64) -> Outcome {
             Mode::Lambda => &[4, 8, 60],
             _ => &[4],
         };
-        let world = World::new(seed, settles[rng.usize(..settles.len())]);
+        let mut world = World::new(seed, settles[rng.usize(..settles.len())]);
+        world.heals = rng.bool();
         // No two clocks, AWS's included, differ by more than `settle / 8`.
         let spread = world.settle.as_millis() as i64 / 8;
         let earliest = rng.i64(-spread..=0);
         world.state().skew = earliest..=earliest + spread;
         let _trace = Trace(&world);
-        if is_bouts { bouts::play(&world).await } else { storm::play(&world, mode, rng).await }
+        if is_bouts {
+            bouts::play(&world).await
+        } else if rng.u8(..6) == 0 {
+            lag::play(&world, mode, rng).await
+        } else {
+            storm::play(&world, mode, rng).await
+        }
     })
 }

@@ -10,10 +10,9 @@ use xgsi_core::{Config, IndexId, Item, names::derived_table, time::Time};
 use xgsi_processor::{
     Error,
     admin::Operator,
-    aws::{Rate, Services},
+    aws::Services,
     host::{Event, Function, Response, Runner, Wiring},
     job::{Job, Options, Tally, Work},
-    maintain::DEFAULT_BASE_READS,
 };
 use xgsi_shared::{Reader, internal::Api};
 
@@ -40,6 +39,9 @@ pub struct State {
     pub skew: std::ops::RangeInclusive<i64>,
     /// Time that processes' wall clocks have seen and their monotonic ones have not, as after a freeze.
     pub frozen_for: Duration,
+    /// How old a record must be before Lambda's mapping delivers it, or a runner's read of it is served.
+    pub stream_delay: Duration,
+
     /// Each request in flight, and each invocation, holds a clone.
     activity: Arc<()>,
 }
@@ -47,6 +49,8 @@ pub struct State {
 #[derive(Clone)]
 pub struct World {
     pub settle: Duration,
+    /// Whether files leave `auto_repair` on. Most tests look at an index while it is stale.
+    pub heals: bool,
     state: Arc<Mutex<State>>,
     epoch: Time,
     began: Instant,
@@ -76,9 +80,17 @@ impl World {
             calls,
             skew: 0..=0,
             frozen_for: Duration::ZERO,
+            stream_delay: Duration::ZERO,
             activity,
         }));
-        Self { settle: Duration::from_secs(settle_seconds), state, epoch, began: Instant::now(), news: Arc::default() }
+        Self {
+            settle: Duration::from_secs(settle_seconds),
+            heals: false,
+            state,
+            epoch,
+            began: Instant::now(),
+            news: Arc::default(),
+        }
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
@@ -128,7 +140,7 @@ impl World {
     }
 
     pub fn runner(&self) -> Runner {
-        Runner::new(&self.services("runner"), BASE, Rate(Some(DEFAULT_BASE_READS)))
+        Runner::new(&self.services("runner"), BASE, None)
     }
 
     /// A cold sandbox of the function.
@@ -139,7 +151,7 @@ impl World {
     /// One that is wired otherwise than by the templates.
     pub fn lambda_with(&self, change: impl FnOnce(&mut Wiring)) -> Function {
         let (queue, dead_letters) = (Some(QUEUE_URL.into()), Some(DEAD_LETTER_URL.into()));
-        let mut wiring = Wiring { queue, dead_letters, stream: None, base_reads: Rate(Some(DEFAULT_BASE_READS)) };
+        let mut wiring = Wiring { queue, dead_letters, stream: None, queue_concurrency: 4, read_cap: None };
         change(&mut wiring);
         Function::new(&self.services("lambda"), BASE, wiring)
     }
@@ -199,7 +211,8 @@ impl World {
     }
 
     pub fn config(&self, indexes: &[(&str, Shape)]) -> Config {
-        Config::parse(&oracle::config(BASE, self.settle.as_secs(), indexes), "xgsi.toml").expect("a valid file")
+        let text = format!("auto_repair = {}\n{}", self.heals, oracle::config(BASE, self.settle.as_secs(), indexes));
+        Config::parse(&text, "xgsi.toml").expect("a valid file")
     }
 
     /// `xgsi apply`. Jobs on Lambda are only started.

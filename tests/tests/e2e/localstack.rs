@@ -80,7 +80,15 @@ impl Stack {
             alarms["MetricAlarms"].as_array().unwrap().iter().map(|alarm| alarm["MetricName"].as_str().unwrap());
         assert_eq!(
             metrics.sorted().collect_vec(),
-            ["DeadLetters", "IteratorAge", "Lag", "Stale", "Violations", "WatchdogRuns"]
+            [
+                "ApproximateAgeOfOldestMessage",
+                "DeadLetters",
+                "IteratorAge",
+                "Lag",
+                "Stale",
+                "Violations",
+                "WatchdogRuns"
+            ]
         );
     }
 
@@ -111,6 +119,10 @@ impl Stack {
     async fn states(&self) -> Vec<String> {
         let status = self.sandbox.xgsi("status --output json").await.exits(0).json();
         status["indexes"].as_array().unwrap().iter().map(|index| index["state"].as_str().unwrap().to_owned()).collect()
+    }
+
+    async fn lag_ms(&self) -> u64 {
+        self.sandbox.xgsi("status --output json").await.exits(0).json()["indexes"][0]["lag_ms"].as_u64().unwrap()
     }
 
     async fn all_become(&self, state: &str) {
@@ -157,7 +169,9 @@ async fn a_recheck_comes_by_sqs_and_mends_a_damaged_entry(stack: &Stack) {
     sandbox.change(&key(2), order(2, "PAID", 1)).await;
     sandbox.converges("Included.1", Shape::ByStatus).await;
     derived.put_all(&[item([("xgsi_pk", "NEW"), ("xgsi_sk", "P1\u{1}ORDER"), ("PK", "P1"), ("SK", "ORDER")])]).await;
-    assert!(sandbox.scan("LocalStackSam.xgsi").await.iter().all(|row| row.text("xgsi_pk") != Some("queue")));
+    assert!(
+        sandbox.scan("LocalStackSam.xgsi").await.iter().all(|row| !row.text("xgsi_pk").unwrap().starts_with("queue"))
+    );
     stack.update_mapping("sqs", "--enabled", "Enabled").await;
     sandbox.converges("Included.1", Shape::ByStatus).await;
 }
@@ -175,18 +189,24 @@ async fn a_new_index_is_backfilled_on_lambda_under_live_writes(stack: &Stack, se
     stack.converges().await;
 }
 
-async fn a_mapping_that_is_disabled_and_enabled_replays_harmlessly(stack: &Stack) {
+async fn a_disabled_mapping_shows_as_lag_until_it_is_enabled(stack: &Stack) {
     stack.update_mapping("dynamodb", "--no-enabled", "Disabled").await;
+    // A change this soon after a delivery would be checked by the function's survey.
+    tokio::time::sleep(Duration::from_secs(4)).await;
     stack.sandbox.change(&key(2), order(2, "WHILE-OFF", 1)).await;
-    tokio::time::sleep(Duration::from_secs(2)).await;
+    tokio::time::sleep(Duration::from_secs(20)).await;
+    assert!(stack.lag_ms().await >= 19_000);
     stack.sandbox.xgsi("query Included --pk WHILE-OFF").await.says("No entries");
     stack.update_mapping("dynamodb", "--enabled", "Enabled").await;
     stack.converges().await;
+    eventually(async || Some(stack.lag_ms().await).filter(|lag| *lag > 10_000).map_or(Ok(()), Err)).await;
+    assert_eq!(stack.states().await, ["active"; 4]);
     stack.sandbox.xgsi("verify Lookup --on lambda").await.exits(0);
 }
 
 async fn discarded_records_make_the_indexes_stale(stack: &Stack) {
     stack.update_mapping("dynamodb", "--no-enabled", "Disabled").await;
+    tokio::time::sleep(Duration::from_secs(4)).await;
     stack.sandbox.change(&key(2), order(2, "DISCARDED", 1)).await;
     tokio::time::sleep(Duration::from_secs(62)).await;
     stack.update_mapping("dynamodb", "--enabled --maximum-record-age-in-seconds 60", "Enabled").await;
@@ -212,35 +232,47 @@ async fn the_sam_template_keeps_indexes_through_their_whole_life() {
     .await
     .exits(0);
     stack.assert_role_has_the_documented_policy().await;
-    let sections = INDEXES.map(|(name, shape)| shape.section(name)).concat();
+    // The last step looks at the indexes while they are stale.
+    let sections = format!("auto_repair = false\n{}", INDEXES.map(|(name, shape)| shape.section(name)).concat());
     stack.sandbox.define(&sections);
     stack.sandbox.xgsi("apply --yes --on lambda").await.exits(0);
 
     changes_fan_out_with_ties_and_violations(&stack).await;
     a_recheck_comes_by_sqs_and_mends_a_damaged_entry(&stack).await;
     a_new_index_is_backfilled_on_lambda_under_live_writes(&stack, &sections).await;
-    a_mapping_that_is_disabled_and_enabled_replays_harmlessly(&stack).await;
+    a_disabled_mapping_shows_as_lag_until_it_is_enabled(&stack).await;
     discarded_records_make_the_indexes_stale(&stack).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs LocalStack; run localstack/run"]
-async fn the_terraform_module_indexes_an_item() {
+async fn the_terraform_module_indexes_an_item_and_heals_after_a_new_stream() {
     let stack = Stack::new("LocalStackTofu").await;
     let (state, plugins) = (stack.sandbox.folder.path().join("state"), variable("XGSI_TOFU_PLUGINS"));
-    let apply = format!(
-        "apply -auto-approve -state={} -var table_name=LocalStackTofu -var stream_arn={}",
-        state.display(),
-        stack.stream
-    );
-    for line in [&format!("init -plugin-dir={plugins}"), "validate", &apply] {
+    let tofu = async |line: &str| {
         Ran::of(&mut stack.tool(&format!("tofu -chdir=localstack/terraform {line} -no-color"))).await.exits(0);
+    };
+    let apply =
+        format!("apply -auto-approve -state={} -var table_name=LocalStackTofu -var stream_arn=", state.display());
+    for line in [&format!("init -plugin-dir={plugins}"), "validate", &format!("{apply}{}", stack.stream)] {
+        tofu(line).await;
     }
     stack.assert_role_has_the_documented_policy().await;
     stack.sandbox.define(&Shape::ByStatus.section("One"));
     stack.sandbox.xgsi("apply --yes --on lambda").await.exits(0);
     stack.sandbox.change(&key(0), order(0, "NEW", 1)).await;
     stack.sandbox.converges("One.1", Shape::ByStatus).await;
+
+    let update = "dynamodb update-table --table-name LocalStackTofu --stream-specification StreamEnabled=";
+    stack.aws(&format!("{update}false")).await;
+    stack.sandbox.change(&key(0), order(0, "UNSEEN", 1)).await;
+    stack.all_become("stale").await;
+    stack.aws(&format!("{update}true,StreamViewType=NEW_AND_OLD_IMAGES")).await;
+    tofu(&format!("{apply}{}", stack.sandbox.describe().await.usable_stream().unwrap())).await;
+    // The function's schedule starts the repair.
+    tokio::time::sleep(Duration::from_secs(60)).await;
+    stack.sandbox.converges("One.1", Shape::ByStatus).await;
+    stack.all_become("active").await;
 }
 
 #[tokio::test]

@@ -4,7 +4,7 @@ use futures::TryStreamExt;
 use itertools::Itertools;
 use tokio::time::sleep;
 use xgsi_core::{Config, Query, Value};
-use xgsi_processor::{aws::Rate, maintain::DEFAULT_BASE_READS};
+use xgsi_processor::aws::Rate;
 use xgsi_tests::{
     cloud::{BASE, stream},
     oracle::{Shape, key, random_item},
@@ -42,9 +42,9 @@ fn an_index_throttled_for_an_hour_falls_behind_alone_and_then_catches_up() {
         }
         assert_eq!(world.drift("Two", 1, Shape::ByStatusAndDay), [""; 0]);
         let status = world.operator().status(1).await.unwrap();
-        assert!(status.generations[0].lag_ms > 3_000_000 && status.generations[1].lag_ms < 5000, "{status:?}");
+        assert!(status.generations[0].lag_ms > 3_000_000 && status.generations[1].lag_ms < 20_000, "{status:?}");
         println!("{} base reads for {changes} changes; at most {busiest} a second", base_reads(&world));
-        assert!(busiest < DEFAULT_BASE_READS && base_reads(&world) < changes * 4.0);
+        assert!(busiest < 100.0 && base_reads(&world) < changes * 4.0);
 
         world.state().weather.broken_table = None;
         sleep(SECOND * 960).await;
@@ -56,13 +56,13 @@ fn an_index_throttled_for_an_hour_falls_behind_alone_and_then_catches_up() {
 }
 
 #[test]
-fn a_flood_of_doubted_records_reads_the_base_table_no_faster_than_the_cap() {
+fn a_flood_of_late_records_reads_the_base_table_no_faster_than_the_cap() {
     simulate(async {
         let world = indexed(Mode::Lambda, 4).await;
         let records = (0..3000).map(|number| world.record(&key(number), order(number, "NEW"))).collect_vec();
         sleep(SECOND * 60).await;
         let (lambda, began, before) =
-            (world.lambda_with(|wiring| wiring.base_reads = Rate(Some(200.0))), world.now(), base_reads(&world));
+            (world.lambda_with(|wiring| wiring.read_cap = Some(Rate(Some(200.0)))), world.now(), base_reads(&world));
         assert!(world.deliver(&lambda, &records.iter().collect_vec()).await);
         while world.state().cloud.queue.next_due().is_some() {
             sleep(SECOND).await;

@@ -5,6 +5,7 @@ mod costs;
 mod format_1;
 mod formats;
 mod jobs;
+mod lag;
 mod layout;
 mod load;
 mod lost_tables;

@@ -44,7 +44,7 @@ fn a_note_waits_until_every_older_write_has_landed() {
 }
 
 #[test]
-fn an_old_record_is_doubted_since_the_notes_that_came_after_it_are_spent() {
+fn an_old_record_is_late_since_the_notes_that_came_after_it_are_spent() {
     simulate(async {
         let world = indexed(Mode::Lambda, 8).await;
         let insert = world.record(&key(0), order(0, "NEW"));
@@ -55,7 +55,7 @@ fn an_old_record_is_doubted_since_the_notes_that_came_after_it_are_spent() {
 }
 
 #[test]
-fn records_are_doubted_during_a_build_since_a_later_one_may_have_met_an_old_catalog() {
+fn records_are_late_during_a_build_since_a_later_one_may_have_met_an_old_catalog() {
     simulate(async {
         let world = indexed(Mode::Lambda, 60).await;
         let unaware = world.lambda();
@@ -71,20 +71,14 @@ fn records_are_doubted_during_a_build_since_a_later_one_may_have_met_an_old_cata
 }
 
 #[test]
-fn a_doubted_write_waits_for_its_note_since_its_process_may_die() {
+fn a_late_write_waits_for_its_note_since_its_process_may_die() {
     simulate(async {
         let world = indexed(Mode::Lambda, 4).await;
         let insert = world.record(&key(0), order(0, "NEW"));
-        assert!(world.deliver(&world.lambda(), &[&insert]).await);
         sleep(world.settle).await;
-        world.doom("BatchGetItem", Fate::answered_after(AGES));
-        let lose_the_note = async {
-            sleep(AGES - MOMENT).await;
-            world.doom("SendMessageBatch", Fate { answered_after: AGES, ..Fate::refused("InternalServerError") });
-        };
-        let replay_and_die =
-            async { timeout(AGES + SECOND, world.deliver(&world.lambda(), &[&insert])).await.unwrap_err() };
-        overtake(&world, futures::future::join(replay_and_die, lose_the_note)).await;
+        world.doom("SendMessageBatch", Fate { answered_after: AGES, ..Fate::refused("InternalServerError") });
+        timeout(SECOND * 2, world.deliver(&world.lambda(), &[&insert])).await.unwrap_err();
+        assert_eq!(entries(&world), [""; 0]);
     });
 }
 

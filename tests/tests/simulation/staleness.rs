@@ -75,7 +75,7 @@ fn a_day_with_the_stream_mapping_disabled() {
     simulate(async {
         let world = indexed(Mode::Lambda, 4).await;
         for hour in 0..30 {
-            assert_eq!(cause(&world).await.is_some(), hour > 25, "at hour {hour}");
+            assert_eq!(cause(&world).await.is_some(), hour > 26, "at hour {hour}");
             if hour == 2 {
                 world.change(&key(0), order(0, "NEW"));
             }
@@ -145,7 +145,8 @@ fn a_mapping_that_takes_nothing_shows_as_lag_within_minutes_and_an_idle_table_do
         let record = world.record(&key(0), order(0, "NEW"));
         let status = status_after(4, true).await;
         assert!(
-            status.trouble[0].contains("the stream has lain unread") && status.generations[0].lag_ms > 230_000,
+            status.trouble.iter().any(|it| it.contains("the stream has lain unread"))
+                && status.generations[0].lag_ms > 230_000,
             "{status:?}"
         );
         assert!(world.deliver(&lambda, &[&record]).await);

@@ -1,0 +1,223 @@
+//! One test for each rule about lag: what is written, what is reported, and what heals.
+
+use std::time::Duration;
+
+use itertools::Itertools;
+use tokio::time::{sleep, timeout};
+use xgsi_core::{Query, QueryError, catalog::State};
+use xgsi_tests::{
+    cloud::{BASE, stream::Stream},
+    oracle::{Shape, key},
+    sim::{Deployment, Fate, Mode, World, simulate},
+};
+
+use crate::{DERIVED, INDEX, SECOND, assert_right, entries, indexed, install, order, status};
+
+const MINUTE: Duration = Duration::from_secs(60);
+const HOUR: Duration = Duration::from_secs(3600);
+const BOTH: [Mode; 2] = [Mode::Lambda, Mode::Runners(1)];
+
+async fn lag(world: &World) -> Duration {
+    Duration::from_millis(status(world).await.generations[0].lag_ms)
+}
+
+#[test]
+fn late_records_are_written_from_their_images_without_reading_the_base_table() {
+    simulate(async {
+        let world = indexed(Mode::Lambda, 4).await;
+        let records = (0..500).map(|number| world.record(&key(number), order(number, "NEW"))).collect_vec();
+        sleep(MINUTE).await;
+        assert!(world.deliver(&world.lambda(), &records.iter().collect_vec()).await);
+        assert_right(&world);
+        assert!(world.take_calls().iter().all(|call| call.operation != "BatchGetItem"));
+    });
+}
+
+#[test]
+fn a_replay_from_before_the_watermark_is_only_noted() {
+    simulate(async {
+        let world = indexed(Mode::Lambda, 4).await;
+        let insert = world.record(&key(0), order(0, "NEW"));
+        assert!(world.deliver(&world.lambda(), &[&insert]).await);
+        sleep(MINUTE).await;
+        assert!(world.deliver(&world.lambda(), &[&world.record(&key(0), order(0, "PAID"))]).await);
+        world.quiesce(Mode::Lambda).await;
+        assert!(world.deliver(&world.lambda(), &[&insert]).await);
+        assert_eq!(entries(&world), ["PAID"]);
+        assert!(world.state().cloud.queue.next_due().is_some());
+    });
+}
+
+#[test]
+fn lag_grows_while_the_stream_is_held_back_and_shrinks_when_it_is_not() {
+    simulate(async {
+        for mode in BOTH {
+            let world = indexed(mode, 4).await;
+            let deployment = Deployment::start(&world, mode);
+            world.state().stream_delay = HOUR;
+            sleep(SECOND * 10).await;
+            world.change(&key(0), order(0, "NEW"));
+            sleep(MINUTE * 5).await;
+            assert!(lag(&world).await >= MINUTE * 5 - SECOND, "{mode:?}");
+            world.state().stream_delay = Duration::ZERO;
+            sleep(MINUTE * 2).await;
+            assert!(lag(&world).await <= MINUTE + SECOND * 2, "{mode:?}");
+            assert_eq!((status(&world).await.generations[0].stale, entries(&world).len()), (None, 1));
+            deployment.stop().await;
+        }
+    });
+}
+
+#[test]
+fn lag_grows_when_the_processor_is_gone_and_readers_refuse_once_the_stream_is_outrun() {
+    simulate(async {
+        for mode in BOTH {
+            let (world, query) = (indexed(mode, 4).await, Query::new(INDEX, "NEW"));
+            sleep(HOUR).await;
+            assert!(lag(&world).await >= HOUR && world.reader().page(&query).await.is_ok());
+            sleep(HOUR * 23).await;
+            assert!(matches!(world.reader().page(&query).await, Err(QueryError::Stale(..))));
+        }
+    });
+}
+
+#[test]
+fn a_new_index_is_not_activated_while_the_stream_is_behind() {
+    simulate(async {
+        for mode in BOTH {
+            let world = indexed(mode, 4).await;
+            let deployment = Deployment::start(&world, mode);
+            world.state().stream_delay = HOUR;
+            sleep(SECOND * 10).await;
+            world.change(&key(0), order(0, "NEW"));
+            let file = world.config(&[(INDEX, Shape::ByStatus), ("Two", Shape::ByStatusAndDay)]);
+            timeout(MINUTE * 2, world.apply(&file, false)).await.unwrap_err();
+            assert_eq!(status(&world).await.generations[1].state, State::Building);
+            world.state().stream_delay = Duration::ZERO;
+            world.apply(&file, false).await.unwrap();
+            assert_eq!(status(&world).await.generations[1].state, State::Active);
+            deployment.stop().await;
+        }
+    });
+}
+
+#[test]
+fn a_recheck_under_lag_leaves_the_past_in_place() {
+    simulate(async {
+        let world = indexed(Mode::Lambda, 4).await;
+        let lambda = world.lambda();
+        let insert = world.record(&key(0), order(0, "NEW"));
+        sleep(MINUTE).await;
+        world.change(&key(0), order(0, "PAID"));
+        sleep(MINUTE).await;
+        assert!(world.deliver(&lambda, &[&insert]).await);
+        sleep(world.settle).await;
+        world.pump(&lambda).await;
+        assert_eq!(entries(&world), ["NEW"]);
+        world.quiesce(Mode::Lambda).await;
+        assert_right(&world);
+    });
+}
+
+#[test]
+fn a_stale_index_heals_with_no_command() {
+    simulate(async {
+        for mode in BOTH {
+            let mut world = World::new(1, 4);
+            world.heals = true;
+            install(&world, mode, &world.config(&[(INDEX, Shape::ByStatus)])).await;
+            world.change(&key(0), order(0, "NEW"));
+            world.state().cloud.stream = Stream::new(2);
+            assert!(status(&world).await.generations[0].stale.is_some());
+            let deployment = Deployment::start(&world, mode);
+            sleep(MINUTE * 4).await;
+            assert_eq!(status(&world).await.generations[0].stale, None, "{mode:?}");
+            assert_right(&world);
+            deployment.stop().await;
+        }
+    });
+}
+
+#[test]
+fn a_hand_over_between_the_hosts_loses_nothing_and_marks_nothing() {
+    simulate(async {
+        let world = indexed(Mode::Lambda, 4).await;
+        for (turn, mode) in [Mode::Lambda, Mode::Runners(1), Mode::Lambda].into_iter().enumerate() {
+            let deployment = Deployment::start(&world, mode);
+            world.change(&key(0), order(0, &format!("S{turn}")));
+            sleep(MINUTE * 15).await;
+            assert_eq!(status(&world).await.trouble, [""; 0], "{mode:?}");
+            assert_right(&world);
+            deployment.stop().await;
+        }
+    });
+}
+
+#[test]
+fn the_read_cap_follows_the_table() {
+    simulate(async {
+        let world = indexed(Mode::Lambda, 4).await;
+        let cap_at = async |units: u64| {
+            let settings = [
+                ("ProvisionedThroughput", serde_json::json!({"ReadCapacityUnits": units, "WriteCapacityUnits": 1})),
+                ("BillingModeSummary", serde_json::json!({"BillingMode": "PROVISIONED"})),
+            ];
+            world.state().cloud.table(BASE).settings.extend(settings.map(|(name, it)| (name.into(), it)));
+            sleep(HOUR).await;
+            world.invoke(&world.lambda(), "{}").await.unwrap();
+            world.operator().store.catalog.get().await.unwrap().source.as_ref().unwrap().read_cap
+        };
+        assert_eq!((cap_at(400).await, cap_at(40_000).await), (Some(100), Some(10_000)));
+    });
+}
+
+#[test]
+fn rechecks_that_nothing_takes_show_as_backlog() {
+    simulate(async {
+        let (world, count) = (indexed(Mode::Lambda, 4).await, 3);
+        let lambda = world.lambda();
+        let records = (0..count).map(|number| world.record(&key(number), order(number, "NEW"))).collect_vec();
+        sleep(MINUTE).await;
+        assert!(world.deliver(&lambda, &records.iter().collect_vec()).await);
+        sleep(MINUTE * 10).await;
+        world.pump(&lambda).await;
+        assert!(status(&world).await.backlog_ms > 9 * 60_000);
+        let deployment = Deployment::start(&world, Mode::Lambda);
+        sleep(MINUTE * 2).await;
+        assert_eq!((status(&world).await.backlog_ms, world.state().cloud.table(DERIVED).rows.len()), (0, count));
+        deployment.stop().await;
+    });
+}
+
+#[test]
+fn a_runner_keeps_up_with_more_than_256_open_shards() {
+    simulate(async {
+        let world = indexed(Mode::Runners(1), 4).await;
+        for parent in 0.. {
+            let state = &mut *world.state();
+            state.cloud.stream.split(parent, &mut state.rng, world.now());
+            if state.cloud.stream.shards.iter().filter(|shard| !shard.is_closed).count() > 270 {
+                break;
+            }
+        }
+        (0..1500).for_each(|number| world.change(&key(number), order(number, "NEW")));
+        let deployment = Deployment::start(&world, Mode::Runners(1));
+        sleep(SECOND * 15).await;
+        assert_right(&world);
+        deployment.stop().await;
+    });
+}
+
+#[test]
+fn a_delivery_that_could_not_be_reported_is_asked_for_again() {
+    simulate(async {
+        let (world, denied) = (indexed(Mode::Lambda, 4).await, Fate::refused("AccessDeniedException"));
+        sleep(MINUTE).await;
+        let (lambda, record) = (world.lambda(), world.record(&key(0), order(0, "NEW")));
+        // One for the heartbeat, and one for the watermark.
+        (0..2).for_each(|_| world.doom("PutItem", denied));
+        assert!(!world.deliver(&lambda, &[&record]).await);
+        assert_right(&world);
+        assert!(world.deliver(&lambda, &[&record]).await);
+    });
+}
