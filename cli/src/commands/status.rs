@@ -147,5 +147,5 @@ fn describe_job(job: &JobStatus) -> String {
 pub async fn set_paused(global: &Global, paused: bool) -> Result<()> {
     let jobs = global.operator().await?.jobs.set_paused(paused).await?;
     let (result, verb) = (json!({"jobs": jobs.len(), "paused": paused}), if paused { "Paused" } else { "Resumed" });
-    Ok(global.output.report(&result, || format!("{verb} {} on Lambda.", count(jobs.len() as u64, "job", "jobs")))?)
+    Ok(global.output.report(&result, || format!("{verb} {}.", count(jobs.len() as u64, "job", "jobs")))?)
 }

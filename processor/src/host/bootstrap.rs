@@ -1,6 +1,7 @@
 //! The Lambda function's process: its settings, its clients, and AWS's own runtime.
 
 use std::{
+    cell::Cell,
     fmt,
     process::ExitCode,
     str::FromStr,
@@ -8,8 +9,10 @@ use std::{
 };
 
 use aws_smithy_http_client::tls::{Provider, rustls_provider::CryptoMode};
-use lambda_runtime::{Diagnostic, Error, LambdaEvent, Runtime, service_fn};
-use serde_json::value::RawValue;
+use bytes::Bytes;
+use lambda_runtime::{
+    Context, Diagnostic, Error, LambdaEvent, LambdaInvocation, Runtime, service_fn, tower::util::MapRequestLayer,
+};
 use tracing::{Instrument, Level};
 use xgsi_core::fault::Fault;
 
@@ -52,10 +55,10 @@ fn setting<T: FromStr<Err: fmt::Display>>(name: &str) -> Result<Option<T>, Strin
     variable(name).map(|text| text.parse().map_err(|problem| format!("{name}: {problem}"))).transpose()
 }
 
-/// The event is taken as text, since the runtime would fail it whole for one bad record.
-async fn handle(function: &Function, invocation: LambdaEvent<Box<RawValue>>) -> Result<Response, Diagnostic> {
-    let (LambdaEvent { payload, context }, Processor { store, activity, .. }) = (invocation, &function.processor);
-    let (event, began) = (Event::parse(payload.get()), store.now());
+async fn handle(function: &Function, payload: Bytes, context: Context) -> Result<Response, Diagnostic> {
+    let Processor { store, activity, .. } = &function.processor;
+    let (event, began) =
+        (Event::parse(str::from_utf8(&payload).map_err(|error| Diagnostic::from(error.to_string()))?), store.now());
     drop(payload);
     let result =
         function.invoke(&event, context.deadline().duration_since(SystemTime::now()).unwrap_or_default()).await;
@@ -82,12 +85,18 @@ async fn serve() -> Result<(), Error> {
         read_cap: if variable("XGSI_MAX_RCU").as_deref() == Some("auto") { None } else { setting("XGSI_MAX_RCU")? },
     };
     let function = Function::new(&services().await, &table, wiring);
-    let in_its_span = |invocation: LambdaEvent<Box<RawValue>>| {
+    // The event goes round the runtime's own parse, which would fail it whole for one bad record.
+    let payload = Cell::new(Bytes::new());
+    let set_aside = |mut invocation: LambdaInvocation| {
+        payload.set(std::mem::replace(&mut invocation.body, Bytes::from_static(b"null")));
+        invocation
+    };
+    let in_its_span = |invocation: LambdaEvent<()>| {
         // At this level, so that every line has it.
         let span = tracing::error_span!("invocation", request_id = invocation.context.request_id, table);
-        handle(&function, invocation).instrument(span)
+        handle(&function, payload.take(), invocation.context).instrument(span)
     };
-    Runtime::new(service_fn(in_its_span)).run().await
+    Runtime::new(service_fn(in_its_span)).layer(MapRequestLayer::new(set_aside)).run().await
 }
 
 /// Runs until Lambda ends the sandbox.
