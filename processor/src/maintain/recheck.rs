@@ -162,7 +162,8 @@ impl Rechecker {
         let mut given_up = Vec::new();
         for ((write, note), window) in writes.iter().zip(notes).zip(windows) {
             if write.is_written() {
-                self.activity.count(&note.index, |counts| counts.repairs += 1);
+                // A successor, whose note is new, was not found wrong.
+                self.activity.count(&note.index, |counts| counts.repairs += u64::from(note.round > 0));
             } else if note.is_given_up() {
                 self.hold_for(catalog, &note, window);
             } else {

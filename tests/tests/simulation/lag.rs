@@ -5,6 +5,7 @@ use std::time::Duration;
 use itertools::Itertools;
 use tokio::time::{sleep, timeout};
 use xgsi_core::{Query, QueryError, catalog::State};
+use xgsi_processor::job::Work;
 use xgsi_tests::{
     cloud::{BASE, stream::Stream},
     oracle::{Shape, key},
@@ -219,5 +220,76 @@ fn a_delivery_that_could_not_be_reported_is_asked_for_again() {
         assert!(!world.deliver(&lambda, &[&record]).await);
         assert_right(&world);
         assert!(world.deliver(&lambda, &[&record]).await);
+    });
+}
+
+#[test]
+fn a_new_mapping_that_discards_what_was_applied_long_ago_marks_nothing() {
+    simulate(async {
+        let world = indexed(Mode::Lambda, 4).await;
+        let deployment = Deployment::start(&world, Mode::Lambda);
+        world.change(&key(0), order(0, "NEW"));
+        let applied_at = world.now();
+        sleep(HOUR).await;
+        for (last, is_loss) in [(applied_at, false), (world.now(), true)] {
+            let last = std::time::UNIX_EPOCH + Duration::from_millis(last.0);
+            let report = serde_json::json!({
+                "requestContext": {"condition": "RecordAgeExceeded", "approximateInvokeCount": 0},
+                "DDBStreamBatchInfo": {"approximateArrivalOfLastRecord": humantime::format_rfc3339(last).to_string()},
+            });
+            world.state().cloud.queue.push(report.to_string(), world.now());
+            world.pump(&world.lambda()).await;
+            assert_eq!(status(&world).await.generations[0].stale.is_some(), is_loss);
+        }
+        deployment.stop().await;
+    });
+}
+
+#[test]
+fn the_first_apply_waits_for_an_idle_function() {
+    simulate(async {
+        let world = World::new(1, 4);
+        let deployment = Deployment::start(&world, Mode::Lambda);
+        // Its schedule has just passed.
+        sleep(SECOND * 6).await;
+        world.apply(&world.config(&[(INDEX, Shape::ByStatus)]), false).await.unwrap();
+        assert_eq!(status(&world).await.generations[0].state, State::Active);
+        deployment.stop().await;
+    });
+}
+
+#[test]
+fn a_repair_takes_at_most_six_read_units_for_each_wrong_entry() {
+    simulate(async {
+        let (world, count) = (indexed(Mode::Lambda, 4).await, 1000);
+        // Straight into the table, so that the stream never tells of them.
+        for (status, is_indexed) in [("NEW", true), ("PAID", false)] {
+            for number in 0..count {
+                world.state().cloud.table(BASE).write(&key(number), order(number, status));
+            }
+            if is_indexed {
+                world.scan(Work::Rescan, false).await.unwrap();
+                world.quiesce(Mode::Lambda).await;
+            }
+        }
+        let units = || [BASE, DERIVED].map(|name| world.state().cloud.tables[name].read_units).iter().sum::<f64>();
+        let (before, wrong) = (units(), world.drift(INDEX, 1, Shape::ByStatus).len());
+        world.scan(Work::Verify { repair: true, sample: None }, false).await.unwrap();
+        world.quiesce(Mode::Lambda).await;
+        assert_right(&world);
+        assert!(wrong == count * 2 && units() - before <= 6.0 * wrong as f64, "{} units", units() - before);
+    });
+}
+
+#[test]
+fn a_verify_of_many_small_indexes_does_not_wait_on_each_in_turn() {
+    simulate(async {
+        let (world, names) = (World::new(1, 4), (0..200).map(|number| format!("Index{number}")).collect_vec());
+        (0..10).for_each(|number| world.change(&key(number), order(number, "NEW")));
+        install(&world, Mode::Lambda, &world.config(&names.iter().map(|it| (&**it, Shape::ByStatus)).collect_vec()))
+            .await;
+        let began = world.now();
+        world.scan(Work::Verify { repair: false, sample: None }, false).await.unwrap();
+        assert!(world.now().since(began) < SECOND * 15, "{:?}", world.now().since(began));
     });
 }
