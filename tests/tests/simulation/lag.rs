@@ -7,7 +7,7 @@ use tokio::time::{sleep, timeout};
 use xgsi_core::{Query, QueryError, catalog::State};
 use xgsi_processor::job::Work;
 use xgsi_tests::{
-    cloud::{BASE, stream::Stream},
+    cloud::{BASE, CONTROL, stream::Stream},
     oracle::{Shape, key},
     sim::{Deployment, Fate, Mode, World, simulate},
 };
@@ -291,5 +291,47 @@ fn a_verify_of_many_small_indexes_does_not_wait_on_each_in_turn() {
         let began = world.now();
         world.scan(Work::Verify { repair: false, sample: None }, false).await.unwrap();
         assert!(world.now().since(began) < SECOND * 15, "{:?}", world.now().since(began));
+    });
+}
+
+#[test]
+fn a_shard_that_is_behind_holds_the_watermark_while_another_is_fresh() {
+    simulate(async {
+        let world = indexed(Mode::Lambda, 4).await;
+        let late = world.record(&key(0), order(0, "NEW"));
+        sleep(MINUTE).await;
+        assert!(world.deliver(&world.lambda(), &[&late]).await);
+        assert!(world.deliver(&world.lambda(), &[&world.record(&key(2), order(2, "NEW"))]).await);
+        assert!(lag(&world).await >= MINUTE);
+    });
+}
+
+#[test]
+fn a_recheck_that_runs_ahead_of_the_stream_does_not_hide_the_item() {
+    simulate(async {
+        let world = indexed(Mode::Lambda, 4).await;
+        let (lambda, insert) = (world.lambda(), world.record(&key(0), order(0, "NEW")));
+        sleep(world.settle).await;
+        assert!(world.deliver(&lambda, &[&insert]).await);
+        sleep(MINUTE).await;
+        assert!(world.deliver(&lambda, &[&world.record(&key(2), order(2, "NEW"))]).await);
+        world.change(&key(0), order(0, "PAID"));
+        world.pump(&lambda).await;
+        assert_right(&world);
+    });
+}
+
+#[test]
+fn records_that_a_restored_catalog_has_forgotten_do_not_count_as_waiting() {
+    simulate(async {
+        let world = indexed(Mode::Lambda, 4).await;
+        let (deployment, copy) = (Deployment::start(&world, Mode::Lambda), world.state().cloud.table(CONTROL).clone());
+        sleep(MINUTE).await;
+        world.change(&key(0), order(0, "NEW"));
+        sleep(MINUTE).await;
+        world.state().cloud.restore(CONTROL, copy);
+        sleep(MINUTE * 5).await;
+        assert!(lag(&world).await < MINUTE * 2);
+        deployment.stop().await;
     });
 }
