@@ -182,6 +182,9 @@ fn rechecks_that_nothing_takes_show_as_backlog() {
         assert!(world.deliver(&lambda, &records.iter().collect_vec()).await);
         sleep(MINUTE * 10).await;
         world.pump(&lambda).await;
+        // The watchdog's ping overtakes whatever else is waiting.
+        world.invoke(&lambda, "{}").await.unwrap();
+        world.pump(&lambda).await;
         assert!(status(&world).await.backlog_ms > 9 * 60_000);
         let deployment = Deployment::start(&world, Mode::Lambda);
         sleep(MINUTE * 2).await;
@@ -329,7 +332,9 @@ fn records_that_a_restored_catalog_has_forgotten_do_not_count_as_waiting() {
         sleep(MINUTE).await;
         world.change(&key(0), order(0, "NEW"));
         sleep(MINUTE).await;
+        deployment.stop().await;
         world.state().cloud.restore(CONTROL, copy);
+        let deployment = Deployment::start(&world, Mode::Lambda);
         sleep(MINUTE * 5).await;
         assert!(lag(&world).await < MINUTE * 2);
         deployment.stop().await;

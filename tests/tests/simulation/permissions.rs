@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde_json::Value;
 use xgsi_core::Query;
 use xgsi_tests::{
-    cloud::{BASE, DEAD_LETTER_URL, QUEUE_URL},
+    cloud::{BASE, CONTROL, DEAD_LETTER_URL, QUEUE_URL},
     oracle::key,
     policy::{self, Access},
     sim::{Call, Mode, run_seed, simulate},
@@ -83,6 +83,9 @@ fn each_policy_allows_all_that_its_role_does_and_nothing_more() {
         world.quiesce(Mode::Lambda).await;
         world.invoke(&world.lambda(), "{}").await.unwrap();
         assert_eq!(world.reader().page(&Query::new(INDEX, "NEW").fetch()).await.unwrap().items.len(), 1);
+        // A control table with no catalog in it is known by its tags.
+        world.state().cloud.table(CONTROL).rows.clear();
+        world.apply(&world.config(&[]), false).await.unwrap();
         world.take_calls()
     }));
     assert_eq!(unused("processor", &calls, &["lambda", "runner"]), [""; 0]);
