@@ -57,6 +57,9 @@ pub struct Source {
     /// Read units a second that each process may take from the base table for rechecks.
     #[serde(default)]
     pub read_cap: Option<u64>,
+    /// When the control table was last found restored, without the notes that it had held.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restored_at: Option<Time>,
 }
 
 impl Source {

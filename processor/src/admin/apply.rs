@@ -194,6 +194,7 @@ impl Publisher {
             unread_at: None,
             queue_at: now,
             control_id: None,
+            restored_at: None,
             features: Features::default(),
             watermark: Some(Watermark::starting_at(now)),
             read_cap: None,

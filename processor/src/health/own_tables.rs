@@ -33,7 +33,9 @@ impl Losses {
 
     pub async fn check_own_tables(&self, catalog: &Catalog, source: &Source) -> Result<(), Fault> {
         // Deliveries that the catalog has forgotten would look like waiting records. The repair covers them.
-        let forget_deliveries = |source: &mut Source| source.read_at = source.read_at.max(self.store.now());
+        let restore = |source: &mut Source| {
+            (source.read_at, source.restored_at) = (source.read_at.max(self.store.now()), Some(self.store.now()));
+        };
         if let Some(row) = self.store.control.get::<Dropped>(DROPPED[0], DROPPED[1]).await? {
             let existed = |generation: &Generation| generation.published_at + catalog.window() < row.body.at;
             self.mark_where(Cause::ControlReplaced, |_, generation| existed(generation)).await?;
@@ -45,7 +47,7 @@ impl Losses {
             match &source.control_id {
                 Some(known) if *known == id => {}
                 Some(_) => {
-                    self.lose(Cause::ControlReplaced, forget_deliveries).await?;
+                    self.lose(Cause::ControlReplaced, restore).await?;
                     self.change_source(record).await?;
                 }
                 None => self.change_source(record).await?,

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use itertools::Itertools;
-use xgsi_core::{catalog::Live, table::Table};
+use xgsi_core::{catalog::Live, definition::LONGEST_SETTLE, table::Table};
 
 use super::{Jobs, Options, model::Work};
 use crate::Error;
@@ -20,6 +20,11 @@ impl Jobs {
         let is_wanted = |live: &&Live| live.generation.stale.is_some() && live.generation.is_repairable();
         let mut stale = catalog.maintained().filter(is_wanted).collect_vec();
         if stale.is_empty() || catalog.settings.as_ref().is_none_or(|settings| settings.repairs_by_hand) {
+            return Ok(());
+        }
+        // A write of unknown outcome may yet land, and the note that would have caught it went with the old table.
+        let restored_at = catalog.source.as_ref().and_then(|source| source.restored_at);
+        if restored_at.is_some_and(|at| self.store.now().since(at) < LONGEST_SETTLE) {
             return Ok(());
         }
         for job in self.list().await?.iter().filter(|job| job.work == FULL_REPAIR) {

@@ -340,3 +340,23 @@ fn records_that_a_restored_catalog_has_forgotten_do_not_count_as_waiting() {
         deployment.stop().await;
     });
 }
+
+#[test]
+fn after_a_restore_of_the_control_table_healing_waits_for_writes_whose_notes_were_lost() {
+    simulate(async {
+        let (mode, mut world) = (Mode::LambdaWithoutQueue, World::new(1, 4));
+        world.heals = true;
+        install(&world, mode, &world.config(&[(INDEX, Shape::ByStatus)])).await;
+        let (deployment, copy) = (Deployment::start(&world, mode), world.state().cloud.table(CONTROL).clone());
+        world.doom("BatchWriteItem", Fate::fails_then_lands(MINUTE * 10));
+        for new in [order(0, "NEW"), None] {
+            world.change(&key(0), new);
+            sleep(SECOND * 5).await;
+        }
+        world.state().cloud.restore(CONTROL, copy);
+        sleep(MINUTE * 22).await;
+        assert_eq!(status(&world).await.generations[0].stale, None);
+        assert_right(&world);
+        deployment.stop().await;
+    });
+}
