@@ -1,4 +1,4 @@
-//! The two things that run a [`Processor`]: the Lambda [`Function`], and the [`Runner`] of `xgsi run`.
+//! The two things that run a processor: the Lambda [`Function`], and the [`Runner`] of `xgsi run`.
 //!
 //! A host brings records and messages, and acknowledges one only when all that it asks is written or noted. No request
 //! is still running when an invocation returns, since Lambda then freezes the process.
