@@ -32,7 +32,8 @@ impl Processor {
             let deliveries = Deliveries {
                 stream,
                 watermark: watermark.stream.through,
-                unsure: (read_at, read_at.max(source.read_at + catalog.window())),
+                // A delivery goes unreported for a window, by a clock that may be half a window behind the stream's.
+                unsure: (read_at, read_at.max(source.read_at + catalog.window() * 3 / 2)),
                 check: (!will_be_passed).then_some(check),
             };
             if let Some(Sighting { through, waiting }) = survey.run(&deliveries, cutoff).await? {

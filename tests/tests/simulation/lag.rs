@@ -360,3 +360,24 @@ fn after_a_restore_of_the_control_table_healing_waits_for_writes_whose_notes_wer
         deployment.stop().await;
     });
 }
+
+#[test]
+fn a_delivery_to_a_sandbox_with_a_slow_clock_does_not_count_as_waiting() {
+    simulate(async {
+        let world = indexed(Mode::Lambda, 8).await;
+        world.state().skew = -900..=-900;
+        // Record times are whole seconds.
+        let next_second = || sleep(SECOND - Duration::from_millis(world.now().0 % 1000));
+        sleep(MINUTE).await;
+        next_second().await;
+        let first = world.record(&key(0), order(0, "NEW"));
+        sleep(SECOND / 2).await;
+        assert!(world.deliver(&world.lambda(), &[&first]).await);
+        next_second().await;
+        next_second().await;
+        assert!(world.deliver(&world.lambda(), &[&world.record(&key(2), order(2, "NEW"))]).await);
+        sleep(MINUTE).await;
+        world.invoke(&world.lambda(), "{}").await.unwrap();
+        assert!(lag(&world).await < SECOND * 10);
+    });
+}
