@@ -102,7 +102,9 @@ pub enum Command {
     },
     /// Read an index
     #[command(after_help = "Examples:
-  xgsi query Lookup --pk 'EMAIL#ada@example.com'
+  xgsi query Lookup --where \"email = 'Ada@Example.com'\"
+  xgsi query Lookup --where \"status IN ['NEW', 'PAID'] AND created_at >= '2027-01'\" --desc --limit 20
+  xgsi query ByTag --where \"contains(tags, 'garden') AND contains(tags, 'sale')\"
   xgsi query Lookup --pk 'STATUS#PENDING' --begins-with 2024-06 --desc --limit 20
   xgsi query ByTag --pk garden --eq eu --between 10 50 --output json")]
     Query(Box<QueryArguments>),
@@ -243,16 +245,8 @@ impl Scan {
 
 #[derive(Args)]
 pub struct QueryArguments {
-    /// The index's name
-    pub index: String,
-    /// The finished partition key, with binary as base64; repeat it for several parts
-    #[arg(long, required = true, value_name = "VALUE", allow_hyphen_values = true)]
-    pub pk: Vec<String>,
-    /// The next part of the sort key equals this; may be repeated
-    #[arg(long, value_name = "VALUE", allow_hyphen_values = true)]
-    pub eq: Vec<String>,
     #[command(flatten)]
-    pub range: RangeArguments,
+    pub keys: KeyArguments,
     /// Highest sort key first
     #[arg(long)]
     pub desc: bool,
@@ -268,6 +262,30 @@ pub struct QueryArguments {
     /// Print the Query requests as JSON, and send none
     #[arg(long)]
     pub explain: bool,
+}
+
+/// Which entries to read.
+#[derive(Args)]
+pub struct KeyArguments {
+    /// The index's name
+    pub index: String,
+    /// A PartiQL condition on the items' own attributes; its values go through the index's filters
+    #[arg(long = "where", value_name = "CONDITION", conflicts_with_all = ["pk", "eq", "RangeArguments"])]
+    pub condition: Option<String>,
+    /// The rule that the condition is about, where several could answer it
+    #[arg(long, value_name = "NAME", conflicts_with = "pk")]
+    pub entity: Option<String>,
+    /// The finished partition key, with binary as base64; repeat it for several parts
+    #[arg(long, required_unless_present = "condition", value_name = "VALUE", allow_hyphen_values = true)]
+    pub pk: Vec<String>,
+    /// The next part of the sort key equals this; may be repeated
+    #[arg(long, value_name = "VALUE", allow_hyphen_values = true)]
+    pub eq: Vec<String>,
+    #[command(flatten)]
+    pub range: RangeArguments,
+    /// Read this whole generation, not the active one
+    #[arg(long, value_name = "NUMBER")]
+    pub generation: Option<u32>,
     /// Answer even if the index may have missed changes
     #[arg(long)]
     pub allow_stale: bool,

@@ -79,7 +79,7 @@ impl Endpoint {
         let request = WireQuery::parse(body, &self.table)?;
         let mut query = request.query(&*self.reader.index(request.index_name(), self.allow_stale).await?)?;
         query.allow_stale = self.allow_stale;
-        request.answer(&query, self.reader.page(&query).await?)
+        request.answer(self.reader.page(&query).await?)
     }
 
     pub async fn serve(self, mut listener: TcpListener, stop: CancellationToken) {

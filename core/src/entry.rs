@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use crate::{
     IndexId, Item, ItemId, KeySchema, Value,
-    definition::{Definition, KeyValues, NoKey, Rule, Template},
+    definition::{Definition, KeyValues, NoKey, Placeholder, Rule},
     json::Text,
     key::{self, PK, SK},
     limits::ITEM_BYTES,
@@ -96,7 +96,8 @@ impl Index {
     /// Binds a definition to the base table `table`.
     pub fn new(table: &str, id: IndexId, definition: Definition, key_schema: KeySchema) -> Self {
         let named = |rule: &Rule| {
-            let paths = rule.parts().flat_map(Template::paths);
+            // Text that is cut into words would otherwise be paid for once for each.
+            let paths = rule.placeholders().filter(|it| !it.has_fan()).flat_map(Placeholder::paths);
             paths.filter(|path| path.is_top_level()).map(|path| path.attribute().to_owned()).collect()
         };
         Self {
@@ -118,8 +119,8 @@ impl Index {
     pub fn entries<'a>(&'a self, item: &'a Item, id: &ItemId) -> Vec<Entry<'a>> {
         let mut entries = Vec::with_capacity(1);
         let mut violation = None;
-        let shard = (self.definition.shards > 1).then(|| id.shard(self.definition.shards));
-        for (at, rule) in self.definition.rules.iter().enumerate() {
+        let (shard, most) = (self.shard(id), self.definition.max_entries);
+        'rules: for (at, rule) in self.definition.rules.iter().enumerate() {
             for values in rule.keys(item) {
                 let key = values.and_then(|values| {
                     encode(&values, rule, shard, id)
@@ -132,12 +133,15 @@ impl Index {
                     }
                     Err(_) => {}
                 }
+                // An item with far too many is given up before they fill the memory.
+                if entries.len() > 2 * most && collapse(&mut entries) > most {
+                    break 'rules;
+                }
             }
         }
-        collapse(&mut entries);
-        if entries.len() > self.definition.max_entries {
+        if collapse(&mut entries) > most {
             entries.clear();
-            violation = Some(format!("the item has more than {} entries (max_entries)", self.definition.max_entries));
+            violation = Some(format!("the item has more than {most} entries (max_entries)"));
         }
         if let Some(reason) = violation {
             let (sk, _) = key::sort_key(String::new(), id);
@@ -154,7 +158,29 @@ impl Index {
         Entry { key, size: 0, order, content, index: self, item }
     }
 
-    fn projects(&self, name: &str, rules: u128) -> bool {
+    /// Each shard, as its partition keys name it.
+    pub(crate) fn shards(&self) -> impl Iterator<Item = Option<u32>> + Clone + use<> {
+        let shards = self.definition.shards;
+        (0..shards).map(move |shard| (shards > 1).then_some(shard))
+    }
+
+    pub(crate) fn shard(&self, id: &ItemId) -> Option<u32> {
+        (self.definition.shards > 1).then(|| id.shard(self.definition.shards))
+    }
+
+    /// Each key that one rule gives the item, with its whole sort value if that is long.
+    pub(crate) fn keys_by(
+        &self,
+        rule: &Rule,
+        item: &Item,
+        id: &ItemId,
+    ) -> impl Iterator<Item = (EntryKey, Option<String>)> {
+        let shard = self.shard(id);
+        rule.keys(item).flatten().filter_map(move |values| encode(&values, rule, shard, id))
+    }
+
+    /// Whether an entry by the rules whose bits are set holds the attribute if its item does.
+    pub(crate) fn projects(&self, name: &str, rules: u128) -> bool {
         self.definition.projection.holds(name)
             || self.is_base_key(name)
             || self.named.iter().enumerate().any(|(at, named)| rules >> at & 1 == 1 && named.contains(name))
@@ -162,8 +188,7 @@ impl Index {
 
     /// Whether every entry under this partition key holds the attribute if its item does.
     pub fn always_projects(&self, name: &str, partition: &[Value]) -> bool {
-        let could_give = |rule: &Rule| rule.partition.iter().zip(partition).all(|(part, value)| part.could_give(value));
-        let mut candidates = self.definition.rules.iter().enumerate().filter(|(_, rule)| could_give(rule));
+        let mut candidates = self.definition.rules.iter().enumerate().filter(|(_, rule)| rule.could_give(partition));
         self.projects(name, u128::MAX) && candidates.all(|(at, _)| self.projects(name, 1 << at))
     }
 
@@ -173,10 +198,7 @@ impl Index {
 
     /// What a reader gets for the item's entry at `key`, even if the stored entry holds only keys.
     pub(crate) fn projected(&self, item: &Item, id: &ItemId, key: &EntryKey) -> Option<Item> {
-        let shard = (self.definition.shards > 1).then(|| id.shard(self.definition.shards));
-        let yields = |rule: &Rule| {
-            rule.keys(item).flatten().any(|values| encode(&values, rule, shard, id).is_some_and(|made| made.0 == *key))
-        };
+        let yields = |rule: &Rule| self.keys_by(rule, item, id).any(|made| made.0 == *key);
         let matching = self.definition.rules.iter().enumerate().filter(|(_, rule)| yields(rule));
         let rules = matching.map(|(at, _)| 1 << at).reduce(|all: u128, bit| all | bit)?;
         Some(
@@ -191,12 +213,12 @@ impl Index {
 fn encode(values: &KeyValues, rule: &Rule, shard: Option<u32>, id: &ItemId) -> Option<(EntryKey, Option<String>)> {
     let (partition, sort) = values.split_at(rule.partition.len());
     let pk = key::partition_key(partition.iter().map(AsRef::as_ref), shard)?;
-    let (sk, order) = key::sort_key(key::encode_parts(sort.iter().map(AsRef::as_ref))?, id);
+    let (sk, order) = key::sort_key(key::encode_sort(sort.iter().map(AsRef::as_ref), &rule.sort)?, id);
     Some((EntryKey { violation: false, pk, sk }, order))
 }
 
-/// Sorts the entries, and makes one of those that share a key.
-fn collapse(entries: &mut Vec<Entry>) {
+/// Sorts the entries, and makes one of those that share a key. Gives how many are left.
+fn collapse(entries: &mut Vec<Entry>) -> usize {
     entries.sort_unstable_by(|left, right| left.key.cmp(&right.key));
     entries.dedup_by(|dropped, kept| {
         let same = dropped.key == kept.key;
@@ -206,6 +228,7 @@ fn collapse(entries: &mut Vec<Entry>) {
         }
         same
     });
+    entries.len()
 }
 
 /// Fills in sizes, and cuts down to keys any entry that DynamoDB could not hold.

@@ -9,6 +9,7 @@ use sha2::{Digest, Sha256};
 
 use crate::{
     Item, Number, Scalar, Value,
+    definition::Template,
     limits::{PARTITION_KEY_BYTES, SORT_KEY_BYTES},
 };
 
@@ -21,6 +22,8 @@ pub(crate) const END: char = '\u{1}';
 pub(crate) const ESCAPE: char = '\u{2}';
 /// Sorts after whatever follows the kept start of a long sort value.
 pub(crate) const PAST_HASH: char = '\u{3}';
+/// Follows a reversed part, and sorts after anything that could have continued it.
+pub(crate) const REVERSED_END: char = '~';
 /// Starts a hash. No escape sequence starts this way.
 const HASHED: &str = "\u{2}#";
 const HASH_BYTES: usize = 43;
@@ -60,28 +63,48 @@ pub(crate) fn push_part(out: &mut String, part: &Value) -> Option<()> {
     Some(())
 }
 
-/// Each part followed by its terminator.
-pub(crate) fn encode_parts<'a>(parts: impl IntoIterator<Item = &'a Value>) -> Option<String> {
+/// Appends a part in reverse order, without [`REVERSED_END`]. The start of a value gives the start of its text.
+pub(crate) fn push_reversed(out: &mut String, part: &Value) -> Option<()> {
+    let mut ascending = String::new();
+    push_part(&mut ascending, part)?;
+    out.push_str(&hex::encode(Vec::from_iter(ascending.bytes().map(|byte| !byte))));
+    Some(())
+}
+
+/// Appends one part of a sort value, in its template's direction and without its terminator.
+pub(crate) fn push_sort_part(out: &mut String, part: &Value, template: &Template) -> Option<()> {
+    if !template.is_descending() {
+        return push_part(out, part);
+    }
+    push_reversed(out, part).map(|()| out.push(REVERSED_END))
+}
+
+/// The leading parts of a sort value, each followed by its terminator.
+pub(crate) fn encode_sort<'a>(parts: impl IntoIterator<Item = &'a Value>, templates: &[Template]) -> Option<String> {
     let mut out = String::with_capacity(64);
-    for part in parts {
-        push_part(&mut out, part)?;
+    for (part, template) in parts.into_iter().zip(templates) {
+        push_sort_part(&mut out, part, template)?;
         out.push(END);
     }
     Some(out)
 }
 
-/// The leading parts of an encoded value, read as the given types.
-pub(crate) fn decode_parts(encoded: &str, types: &[Scalar]) -> Option<Vec<Value>> {
+/// The parts of an encoded sort value.
+pub(crate) fn decode_sort(encoded: &str, templates: &[Template]) -> Option<Vec<Value>> {
     let mut parts = encoded.split(END);
-    let decode = |kind: &Scalar| {
-        let part = parts.next()?;
-        Some(match kind {
+    let decode = |template: &Template| {
+        let mut part = parts.next()?.to_owned();
+        if template.is_descending() {
+            let reversed = hex::decode(part.strip_suffix(REVERSED_END)?).ok()?;
+            part = String::from_utf8(reversed.into_iter().map(|byte| !byte).collect()).ok()?;
+        }
+        Some(match template.kind() {
             Scalar::S => part.replace("\u{2}0", "\0").replace("\u{2}1", "\u{1}").replace("\u{2}2", "\u{2}").into(),
-            Scalar::N => Number::from_sortable(part)?.into(),
+            Scalar::N => Number::from_sortable(&part)?.into(),
             Scalar::B => hex::decode(part).ok()?.into(),
         })
     };
-    types.iter().map(decode).collect()
+    templates.iter().map(decode).collect()
 }
 
 /// `xgsi_pk` for these parts, in this shard if the index has shards.
@@ -92,7 +115,11 @@ pub(crate) fn partition_key<'a>(
     if let (1, Some(Value::S(text)), None) = (parts.len(), parts.clone().next(), shard) {
         return Some(text.as_str().to_owned());
     }
-    let mut key = encode_parts(parts)?;
+    let mut key = String::with_capacity(64);
+    for part in parts {
+        push_part(&mut key, part)?;
+        key.push(END);
+    }
     key.pop();
     if key.len() > LONG_PARTITION_BYTES {
         key = format!("{HASHED}{}", hash(&key));

@@ -12,6 +12,8 @@ pub mod definition;
 pub mod diff;
 pub mod entry;
 pub mod fault;
+mod fold;
+mod instant;
 mod json;
 pub mod key;
 pub mod limits;

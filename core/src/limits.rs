@@ -41,6 +41,12 @@ pub const SHARDS: u32 = 256;
 pub const DEFAULT_ENTRIES: usize = 1000;
 /// Highest `max_entries`.
 pub const ENTRIES: usize = 10_000;
+/// Filters in one placeholder.
+pub const FILTERS: usize = 16;
+/// The longest prefix that `prefixes` makes, in characters.
+pub const PREFIX_CHARACTERS: usize = 64;
+/// Partitions that one condition reads, shards apart.
+pub const PARTITIONS: usize = 100;
 /// What a query will hold to put entries in order whose sort keys differ only past the stored length.
 pub const UNSORTED_RUN_BYTES: usize = 256 << 20;
 /// Length of a cursor as text: room for the longest keys with every byte escaped.

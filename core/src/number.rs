@@ -2,7 +2,7 @@
 
 use std::{cmp::Ordering, fmt, str::FromStr};
 
-use bigdecimal::{BigDecimal, Signed, Zero};
+use bigdecimal::{BigDecimal, RoundingMode, Signed, ToPrimitive, Zero};
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
@@ -80,6 +80,29 @@ impl Number {
             _ => return None,
         };
         Self(scientific.into()).plain().map(|plain| Self(plain.into()))
+    }
+
+    /// The exact value, unless DynamoDB could not hold it.
+    pub(crate) fn exact(&self) -> Option<BigDecimal> {
+        Some(self.decimal()?.value)
+    }
+
+    /// The greatest multiple of `step` that is not above this, unless that has too many digits.
+    pub(crate) fn floor(&self, step: &Self) -> Option<Self> {
+        let (value, step) = (self.exact()?, step.exact()?);
+        let rest = &value % &step;
+        let excess = if rest.is_negative() { rest + step } else { rest };
+        Self::from_exact(&(value - excess))
+    }
+
+    /// The number with this value, unless DynamoDB could not hold it.
+    pub(crate) fn from_exact(value: &BigDecimal) -> Option<Self> {
+        value.normalized().to_plain_string().parse().ok()
+    }
+
+    /// This times `factor`, rounded down.
+    pub(crate) fn whole_after_scaling(&self, factor: u32) -> Option<i64> {
+        (self.exact()? * factor).with_scale_round(0, RoundingMode::Floor).to_i64()
     }
 
     /// Stored size, never an underestimate.

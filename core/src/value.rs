@@ -101,6 +101,11 @@ impl Value {
         }
     }
 
+    /// The number, if it is one.
+    pub fn as_number(&self) -> Option<&Number> {
+        if let Self::N(number) = self { Some(number) } else { None }
+    }
+
     /// The members of a list or set.
     pub fn members(&self) -> Option<&[Value]> {
         match self {

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures::{Stream, TryStreamExt, future::try_join_all, stream};
+use futures::{Stream, StreamExt, TryStreamExt, stream};
 use serde::de::DeserializeOwned;
 use xgsi_core::{
     Index, Query, QueryError,
@@ -16,6 +16,9 @@ use crate::internal::{Api, CatalogCache, Control, PATIENCE, sdk};
 
 /// How long a refusal stands before the catalog is read again. A flood of them must not hold up other indexes.
 const REFUSAL_TIME: Duration = Duration::from_millis(250);
+
+/// The most requests that one page has under way: all the shards of one key.
+const AT_ONCE: usize = xgsi_core::limits::SHARDS as usize;
 
 /// Queries the indexes of one table. Make one and clone it: clones share a cached catalog.
 #[derive(Clone)]
@@ -40,14 +43,21 @@ impl Reader {
 
     /// The active generation of an index.
     pub async fn index(&self, name: &str, allow_stale: bool) -> Result<Arc<Index>, QueryError> {
-        let active = |catalog: &Catalog| served(catalog, &self.control.base, name, allow_stale);
+        let mut query = Query::default();
+        (query.index, query.allow_stale) = (name.to_owned(), allow_stale);
+        self.index_for(&query).await
+    }
+
+    /// The generation that would answer a query.
+    pub async fn index_for(&self, query: &Query) -> Result<Arc<Index>, QueryError> {
+        let active = |catalog: &Catalog| served(catalog, &self.control.base, query);
         let is_due = |catalog: &Catalog| self.control.api.clock.now().since(catalog.read_at) > REFUSAL_TIME;
         active(&*self.catalog.get_unless(|catalog| is_due(catalog) && active(catalog).is_err()).await?)
     }
 
     /// One page: up to the query's limit, or about 1 MB.
     pub async fn page(&self, query: &Query) -> Result<Page, QueryError> {
-        let index = self.index(&query.index, query.allow_stale).await?;
+        let index = self.index_for(query).await?;
         match self.read(index, query).await {
             // The cached catalog may be behind a switch, or a drop.
             Err(QueryError::OtherGeneration { .. }) => {}
@@ -55,7 +65,7 @@ impl Reader {
             result => return result,
         }
         self.catalog.refresh().await?;
-        self.read(self.index(&query.index, query.allow_stale).await?, query).await
+        self.read(self.index_for(query).await?, query).await
     }
 
     /// Page after page, until the query's limit or the end. All come from the generation that gave
@@ -83,16 +93,18 @@ impl Reader {
         Ok(all)
     }
 
-    /// The `Query` requests that a page starts with, one for each shard.
+    /// The `Query` requests that a page starts with, one for each shard of each partition.
     pub async fn explain(&self, query: &Query) -> Result<Vec<serde_json::Value>, QueryError> {
-        first_requests(&*self.index(&query.index, query.allow_stale).await?, query)
+        first_requests(&*self.index_for(query).await?, query)
     }
 
     async fn read(&self, index: Arc<Index>, query: &Query) -> Result<Page, QueryError> {
         let (mut machine, mut answers) = (self.pager.page(index, query.clone()), Vec::new());
         loop {
             match machine.advance(answers)? {
-                Next::Ask(requests) => answers = try_join_all(requests.into_iter().map(|it| self.send(it))).await?,
+                Next::Ask(requests) => {
+                    answers = stream::iter(requests).map(|it| self.send(it)).buffered(AT_ONCE).try_collect().await?;
+                }
                 Next::Done(page) => return Ok(page),
             }
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use fastrand::Rng;
 use sha2::{Digest, Sha256};
-use xgsi_core::{Item, Value, to_json};
+use xgsi_core::{Item, Number, Value, to_json};
 
 use crate::item;
 
@@ -15,10 +15,23 @@ pub enum Shape {
     ByTag,
     Overloaded,
     ByScore,
+    ByWord,
+    ByPiece,
 }
 
-pub const SHAPES: [Shape; 5] =
-    [Shape::ByStatus, Shape::ByStatusAndDay, Shape::ByTag, Shape::Overloaded, Shape::ByScore];
+pub const SHAPES: [Shape; 7] = [
+    Shape::ByStatus,
+    Shape::ByStatusAndDay,
+    Shape::ByTag,
+    Shape::Overloaded,
+    Shape::ByScore,
+    Shape::ByWord,
+    Shape::ByPiece,
+];
+
+/// Each status as a key's prefixes, and each score's floor in descending order, as the formats page spells them.
+const PREFIXES: [(&str, &[&str]); 2] = [("NEW", &["new"]), ("PAID", &["pai", "paid"])];
+const FLOORS: [(i64, &str); 3] = [(-15, "b1cecdcbc881~"), (0, "b0~"), (900, "afcecccdc6~")];
 
 /// Numbers, each with its key part as the formats page spells it.
 const SCORES: [(i64, &str); 3] = [(-15, "N12484~"), (0, "O"), (900, "P1329")];
@@ -71,6 +84,14 @@ impl Shape {
             Self::ByScore => {
                 "partition = '{status}'\nsort = '{score:N}'\nshards = 3\nprojection = 'keys_only'".to_owned()
             }
+            Self::ByWord => "partition = '{status|fold|words|prefixes:3:4}'
+                 sort = '{score|floor:10|desc}'
+                 projection = 'keys_only'"
+                .to_owned(),
+            Self::ByPiece => "partition = \"{status|or:'NONE'}\"
+                 sort = [\"{PK|split:'P':-1}\", '{note|time:s}']
+                 projection = 'keys_only'"
+                .to_owned(),
             Self::ByTag => "when = 'note > 0'\npartition = '{tags[]}'\nprojection = 'all'".to_owned(),
             Self::Overloaded => format!(
                 "projection = ['note']
@@ -106,6 +127,13 @@ impl Shape {
             (Self::Overloaded, _) if text("SK") == "PROFILE" => {
                 vec![row(&format!("DAY#{}", text("day").to_lowercase()), Some(text("PK")), &["day", "note"])]
             }
+            (Self::ByPiece, _) if self.is_violated_by(item) => Vec::new(),
+            (Self::ByPiece, status) => {
+                let seconds = item.get("note").and_then(Value::as_number).map(Number::as_str);
+                let sort = seconds.map(|it| format!("{}\u{1}1970-01-01T00:00:0{it}.000Z", &text("PK")[1..]));
+                let partition = if status.is_empty() { "NONE" } else { status };
+                sort.iter().map(|sort| row(partition, Some(sort), &["status", "note"])).collect()
+            }
             (Self::ByTag, _) | (_, "") => Vec::new(),
             (Self::ByScore, status) => {
                 let hash = Sha256::digest(format!("{}\u{1}{}", text("PK"), text("SK")));
@@ -113,6 +141,11 @@ impl Shape {
                     format!("{status}\u{1}{}", u32::from_be_bytes([hash[0], hash[1], hash[2], hash[3]]) % 3);
                 let scores = SCORES.iter().filter(|(score, _)| item.get("score") == Some(&(*score).into()));
                 scores.map(|(_, part)| row(&partition, Some(part), &["status", "score"])).collect()
+            }
+            (Self::ByWord, status) => {
+                let floor = FLOORS.iter().find(|(score, _)| item.get("score") == Some(&(*score).into()));
+                let prefixes = PREFIXES.iter().filter(|(own, _)| *own == status).flat_map(|(_, prefixes)| *prefixes);
+                prefixes.filter_map(|prefix| Some(row(prefix, Some(floor?.1), &["score"]))).collect()
             }
             (Self::ByStatus, status) => vec![row(status, None, &["status", "note"])],
             (Self::ByStatusAndDay, status) => vec![row(status, Some(text("day")), &["status", "day"])],

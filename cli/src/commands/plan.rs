@@ -65,6 +65,12 @@ fn describe_estimate(estimate: &Estimate, sample: &Sample) -> String {
         format!("{}, tried on {scope}:", estimate.index),
         table(&["rule", "items", "entries", "example key"], rules),
     ];
+    if estimate.most_entries > 1 {
+        let Estimate { entries_per_item: mean, most_entries: most, write_units_per_item: units, .. } = estimate;
+        lines.push(format!(
+            "Entries per item: {mean:.1} on average and {most} at most, so a new item costs {units:.1} write units."
+        ));
+    }
     lines.extend(estimate.warnings.iter().map(|warning| format!("warning: {warning}")));
     if estimate.violations > 0 {
         lines.push(format!("{} cannot be indexed, such as:", count(estimate.violations as u64, "item", "items")));

@@ -3,11 +3,11 @@
 use anyhow::Result;
 use futures::TryStreamExt;
 use itertools::Itertools;
-use xgsi_core::{Index, Query, Range, Scalar, Value};
+use xgsi_core::{Query, Range, Scalar, Value};
 use xgsi_shared::Reader;
 
 use crate::{
-    args::{Form, Global, QueryArguments, RangeArguments},
+    args::{Form, Global, KeyArguments, QueryArguments, RangeArguments},
     failure::Usage,
     output::{json, note, say},
     values,
@@ -15,7 +15,9 @@ use crate::{
 
 pub async fn run(global: &Global, arguments: &QueryArguments) -> Result<()> {
     let reader = global.reader().await?;
-    let query = build(arguments, &*reader.index(&arguments.index, arguments.allow_stale).await?)?;
+    let mut query = select(&reader, &arguments.keys).await?;
+    query.cursor = arguments.cursor.as_deref().map(str::parse).transpose()?;
+    (query.limit, query.descending, query.fetch) = (arguments.limit, arguments.desc, arguments.fetch);
     if arguments.explain {
         return Ok(reader.explain(&query).await?.iter().try_for_each(|request| say(&json(request)))?);
     }
@@ -56,17 +58,18 @@ fn range(arguments: &RangeArguments, value: impl Fn(&str) -> Result<Value, Usage
     }))
 }
 
-fn build(arguments: &QueryArguments, index: &Index) -> Result<Query> {
+/// The query for all the entries that the options name.
+pub async fn select(reader: &Reader, arguments: &KeyArguments) -> Result<Query> {
+    let mut query = Query::default();
+    query.index.clone_from(&arguments.index);
+    (query.condition, query.entity) = (arguments.condition.clone(), arguments.entity.clone());
+    (query.generation, query.allow_stale) = (arguments.generation, arguments.allow_stale);
+    let index = reader.index_for(&query).await?;
     let (partition, sort) = (index.definition.partition_types(), index.definition.sort_types());
     let parts =
         |texts: &[String], types| texts.iter().enumerate().map(|(at, text)| typed(text, types, at)).try_collect();
-    let mut query = Query::default();
-    query.index.clone_from(&arguments.index);
     query.partition = parts(&arguments.pk, &partition)?;
     query.equal = parts(&arguments.eq, &sort)?;
     query.range = range(&arguments.range, |text| typed(text, &sort, arguments.eq.len()))?;
-    query.limit = arguments.limit;
-    query.cursor = arguments.cursor.as_deref().map(str::parse).transpose()?;
-    (query.descending, query.fetch, query.allow_stale) = (arguments.desc, arguments.fetch, arguments.allow_stale);
     Ok(query)
 }

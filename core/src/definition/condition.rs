@@ -14,7 +14,7 @@ pub(super) enum Operand {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Relation {
+pub(crate) enum Relation {
     Equal,
     Less,
     LessOrEqual,
@@ -62,7 +62,7 @@ impl Operand {
 }
 
 impl Relation {
-    fn holds(self, left: &Value, right: &Value) -> bool {
+    pub fn holds(self, left: &Value, right: &Value) -> bool {
         let ordered = |wanted: fn(Ordering) -> bool| left.compare(right).is_some_and(wanted);
         match (self, left, right) {
             (Self::Equal, ..) => left == right,

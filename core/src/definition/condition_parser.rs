@@ -16,7 +16,7 @@ use super::{
     path::{is_bare, path},
     syntax::{Failure, Hint, Parsed, expect, parse_all, quoted, refuse, spaces},
 };
-use crate::{Value, limits::NESTING};
+use crate::{Number, Value, limits::NESTING};
 
 const OPERAND: Hint = (
     "an attribute or a value is expected here",
@@ -37,16 +37,18 @@ struct Scope<'a> {
     depth: usize,
     /// What `#name` and `:value` stand for, in an API expression.
     bindings: Option<&'a Bindings>,
+    /// Whether a path may have `[]`, as one that names a key's placeholder does.
+    takes_lists: bool,
 }
 
 impl Condition {
     /// Parses a `when`.
     pub fn parse(text: &str) -> Result<Self, SyntaxError> {
-        Self::parse_with(text, None)
+        Self::parse_with(text, None, false)
     }
 
-    pub(super) fn parse_with(text: &str, bindings: Option<&Bindings>) -> Result<Self, SyntaxError> {
-        let scope = Scope { depth: 0, bindings };
+    pub(super) fn parse_with(text: &str, bindings: Option<&Bindings>, takes_lists: bool) -> Result<Self, SyntaxError> {
+        let scope = Scope { depth: 0, bindings, takes_lists };
         let whole = |input: &mut &str| (|input: &mut &str| any(input, scope), spaces).parse_next(input);
         let (test, ()) = parse_all(text, whole, LEFTOVER)?;
         Ok(Self { source: Spelling(text.trim().to_owned()), test })
@@ -164,10 +166,13 @@ fn comparison(input: &mut &str, scope: Scope) -> Parsed<Test> {
 }
 
 fn operand(input: &mut &str, scope: Scope) -> Parsed<Operand> {
-    let single_path = |input: &mut &str| single_path(input, scope.bindings);
+    let single_path = |input: &mut &str| match scope.takes_lists {
+        true => bound_path(input, scope.bindings),
+        false => single_path(input, scope.bindings),
+    };
     let literal = alt((
         quoted('\'').map(Value::from),
-        number,
+        number.map(Value::N),
         keyword("TRUE").value(Value::Bool(true)),
         keyword("FALSE").value(Value::Bool(false)),
         keyword("NULL").value(Value::Null),
@@ -178,7 +183,7 @@ fn operand(input: &mut &str, scope: Scope) -> Parsed<Operand> {
     preceded(spaces, expect(operand, OPERAND)).parse_next(input)
 }
 
-fn number(input: &mut &str) -> Parsed<Value> {
+pub(super) fn number(input: &mut &str) -> Parsed<Number> {
     let start = *input;
     let sign = || opt(one_of(['+', '-']));
     let digits = alt(((digit1, opt(('.', digit0))).void(), ('.', digit1).void()));
@@ -188,7 +193,7 @@ fn number(input: &mut &str) -> Parsed<Value> {
         return refuse(input, start, ("this is not a number", "put text in single quotes, or a name in double quotes"));
     }
     match text.parse() {
-        Ok(number) => Ok(Value::N(number)),
+        Ok(number) => Ok(number),
         Err(_) => refuse(input, start, ("DynamoDB cannot hold this number", "use at most 38 digits")),
     }
 }
@@ -198,17 +203,25 @@ fn bound_value(input: &mut &str, bindings: Option<&Bindings>) -> Parsed<Arc<Valu
     let name = (':', take_while(1.., is_bare)).take().parse_next(input)?;
     match bindings.map(|bindings| bindings.values.get(name)) {
         Some(Some(value)) => Ok(value.clone()),
-        Some(None) => refuse(input, start, ("this value is not defined", "add it to ExpressionAttributeValues")),
+        Some(None) => {
+            refuse(input, start, ("this value is not defined", "add it to ExpressionAttributeValues, or bind it"))
+        }
         None => refuse(input, start, ("a condition here has no :placeholders", "write the value itself, like 'PAID'")),
     }
 }
 
 pub(super) fn single_path(input: &mut &str, bindings: Option<&Bindings>) -> Parsed<Path> {
     let start = *input;
-    let mut path = path(input)?;
-    if path.list().is_some() {
+    let path = bound_path(input, bindings)?;
+    if path.has_list() {
         return refuse(input, start, ("[] works only in keys", "test for a member with contains(tags, 'x')"));
     }
+    Ok(path)
+}
+
+fn bound_path(input: &mut &str, bindings: Option<&Bindings>) -> Parsed<Path> {
+    let start = *input;
+    let mut path = path(input)?;
     match bindings.map_or(Some(()), |bindings| path.bind(&bindings.names)) {
         Some(()) => Ok(path),
         None => refuse(input, start, ("this name is not defined", "add it to ExpressionAttributeNames")),

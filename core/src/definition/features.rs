@@ -11,6 +11,9 @@ use super::{Definition, Rule, Template};
 
 /// What the first release reads. It says nothing of its features, so silence means these.
 const FIRST: [&str; 5] = ["lower", "number", "pad", "prefix", "upper"];
+/// What later releases read too.
+const LATER: [&str; 10] = ["desc", "floor", "fold", "keys", "or", "prefixes", "split", "time", "words", INFERRED];
+const INFERRED: &str = "a number without :N";
 
 /// The names of filters, and of settings that not every release has.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,12 +29,14 @@ impl Default for Features {
 impl Features {
     /// Those of this release.
     pub fn known() -> Self {
-        Self::default()
+        Self(FIRST.into_iter().chain(LATER).map(str::to_owned).collect())
     }
 
     /// A feature that the definition uses, and that is not among these.
     pub fn lacking(&self, definition: &Definition) -> Option<&'static str> {
-        let mut used = definition.rules.iter().flat_map(Rule::parts).flat_map(Template::filter_names);
+        let parts = || definition.rules.iter().flat_map(Rule::parts);
+        let inferred = parts().any(|part| part.infers_type).then_some(INFERRED);
+        let mut used = parts().flat_map(Template::filter_names).chain(inferred);
         used.find(|feature| !self.0.contains(*feature))
     }
 }

@@ -180,7 +180,8 @@ fn definition(node: Node) -> Result<Definition, Problem> {
 
 fn entity_rules(entities: &[Node]) -> Result<Vec<Rule>, Problem> {
     let shape = |rule: &Rule| {
-        let types = |parts: &[Template]| parts.iter().map(Template::kind).join(", ");
+        let spell = |part: &Template| format!("{}{}", part.kind(), if part.is_descending() { " desc" } else { "" });
+        let types = |parts: &[Template]| parts.iter().map(spell).join(", ");
         format!("partition [{}] and sort [{}]", types(&rule.partition), types(&rule.sort))
     };
     let mut rules: Vec<Rule> = Vec::new();
@@ -189,7 +190,10 @@ fn entity_rules(entities: &[Node]) -> Result<Vec<Rule>, Problem> {
         if let Some(first) = rules.first().filter(|first| shape(first) != shape(&rule)) {
             let problem =
                 format!("`{}` has {}, but `{}` has {}", node.key, shape(&rule), entities[0].key, shape(first));
-            return Err(node.refuse(problem, "give every rule of an index the same number and types of parts"));
+            return Err(node.refuse(
+                problem,
+                "give every rule of an index the same number and types of parts, with desc on the same ones",
+            ));
         }
         rules.push(rule);
     }

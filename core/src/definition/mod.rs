@@ -3,6 +3,7 @@
 //! A definition that parses can be evaluated on any item without failing: what does not fit is a [`NoKey`].
 //! Its text is what is stored, and parsing that again gives an equal definition.
 
+mod alternatives;
 mod condition;
 mod condition_parser;
 mod diagnostic;
@@ -10,7 +11,11 @@ mod document;
 mod expression;
 mod features;
 mod file;
+mod filter;
+mod filter_parser;
+mod key_names;
 mod path;
+mod placeholder;
 mod rule;
 mod syntax;
 mod template;
@@ -26,10 +31,18 @@ use std::{
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::{
+    alternatives::{Demand, alternatives},
+    condition::Relation,
+    filter::Filter,
+    key_names::KeyNames,
+    placeholder::Placeholder,
+    template::{Piece, join},
+};
 pub use self::{
     condition::Condition,
     diagnostic::DefinitionError,
-    expression::{Bindings, KeyTest, Selection},
+    expression::{Bindings, Selection},
     features::Features,
     path::{Path, spell_name},
     rule::{KeyValues, Rule},
@@ -125,7 +138,12 @@ impl Definition {
 
     /// The types of the sort key's parts.
     pub fn sort_types(&self) -> Vec<Scalar> {
-        self.rules.iter().take(1).flat_map(|rule| &rule.sort).map(Template::kind).collect()
+        self.sort_parts().iter().map(Template::kind).collect()
+    }
+
+    /// The sort key's parts, as the first rule has them. All rules agree in their types and directions.
+    pub(crate) fn sort_parts(&self) -> &[Template] {
+        self.rules.first().map_or(&[], |rule| &rule.sort)
     }
 
     /// Whether both take the same items and give them the same keys.

@@ -27,6 +27,10 @@ pub struct Path {
 }
 
 impl Path {
+    pub(crate) fn of(attribute: &str) -> Self {
+        Self { attribute: attribute.into(), steps: Vec::new() }
+    }
+
     /// The top-level attribute that the path starts from.
     pub fn attribute(&self) -> &str {
         &self.attribute
@@ -49,6 +53,16 @@ impl Path {
 
     fn each_at(&self) -> Option<usize> {
         self.steps.iter().position(|step| *step == Step::Each)
+    }
+
+    pub(crate) fn has_list(&self) -> bool {
+        self.each_at().is_some()
+    }
+
+    /// Whether the two are the same but for `[]`, which a query may leave out.
+    pub(crate) fn names_same_as(&self, other: &Self) -> bool {
+        let is_named = |step: &&Step| **step != Step::Each;
+        self.attribute == other.attribute && self.steps.iter().filter(is_named).eq(other.steps.iter().filter(is_named))
     }
 
     /// The path of the list or set that `[]` goes through.

@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::{Item, Range, Value};
+use crate::{Item, Value};
 
 const FILE: &str = r#"table = "App"
 settle = "2m"
@@ -76,7 +76,18 @@ fn each_mistake_is_named() {
         ("partition = '{a'", "close it with }"),
         ("partition = '{a:X}'", "S, N or B"),
         ("partition = '{a|title}'", "not a filter"),
-        ("partition = '{a|pad:3}'", "pad takes a number"),
+        ("partition = '{a:S|pad:3}'", "takes a number"),
+        ("partition = '{a|floor:10|words}'", "takes a string"),
+        ("partition = '{a|desc}'", "desc reverses a whole part of the sort key"),
+        ("partition = 'A'\nsort = 'T#{a|desc}'", "with no other text"),
+        ("partition = 'A'\nsort = '{a|desc|lower}'", "put it last"),
+        ("partition = '{a|words}'\nsort = '{b[]}'", "would multiply"),
+        ("partition = '{a|prefixes:5:2}'", "the shorter first"),
+        ("partition = '{a|floor:0}'", "above 0"),
+        ("partition = '{a|split}'", "takes a separator"),
+        ("partition = '{a|time:us}'", "ms or s"),
+        ("partition = '{a|lower|keys}'", "put it first"),
+        ("partition = '{a|lower|or:0}'", "another type"),
         ("partition = 'A#{a:B}'", "binary value cannot be joined"),
         ("partition = '{a} '", "starts or ends with a space"),
         ("partition = 'A'\nsort = 'T#{total:N}'", "900 would come after 2800"),
@@ -160,18 +171,6 @@ fn bindings() -> Bindings {
 }
 
 #[test]
-fn a_key_condition_gives_one_test_for_each_attribute() {
-    let tests = bindings().key_tests("(#k = :a AND (s BETWEEN :a AND :b))").unwrap();
-    let between = KeyTest::Within(Range::Between("a".into(), "b".into()));
-    assert_eq!(tests, [("a.b".to_owned(), KeyTest::Equal(Value::from("a"))), ("s".to_owned(), between)].into());
-    for text in
-        ["s = :a OR s = :b", "s >= :a AND s <= :b", "s <> :a", "m.l = :a", "#gone = :a", "s = :gone", "contains(s, :a)"]
-    {
-        assert!(bindings().key_tests(text).is_err(), "{text}");
-    }
-}
-
-#[test]
 fn a_projection_keeps_nested_parts_and_closes_lists_up() {
     let picked = bindings().selection("#m.l[2].b, s, m.l[0], gone, n.inner").unwrap().apply(sample());
     assert_eq!(
@@ -187,5 +186,22 @@ fn a_value_or_name_that_an_expression_repeats_is_held_once() {
     let sharers =
         [std::sync::Arc::strong_count(&bindings.values[":a"]), std::sync::Arc::strong_count(&bindings.names["#k"])];
     assert_eq!(sharers, [1201; 2]);
-    assert!(bindings.key_tests(&Vec::from_iter((0..17).map(|at| format!("a{at} = :a"))).join(" AND ")).is_err());
+}
+
+#[test]
+fn a_value_that_a_filter_cannot_take_is_a_violation_that_does_not_quote_it() {
+    let item = Item::from_iter([("s", Value::from("secret")), ("n", 1_799_173_800_000.into())]);
+    for (template, expected) in [
+        ("{s|time}", "`s` is not an ISO 8601 date or time"),
+        ("{n|time}", "for a number, write time:ms or time:s"),
+        ("{n|time:s}", "is it in seconds (time:s) or milliseconds (time:ms)?"),
+        ("{s|floor:10}", "`s` has type S, not N"),
+        ("{s|keys}", "`s` has type S, not M"),
+        ("{n|words}", "`n` has type N, not S"),
+        ("{gone|or:n}", "`n` has type N, not S"),
+    ] {
+        let rule = Rule::new(None, None, vec![Template::parse(template, KeyHalf::Partition).unwrap()], vec![]).unwrap();
+        let Some(Err(NoKey::Violation(reason))) = rule.keys(&item).next() else { panic!("{template}") };
+        assert!(reason.contains(expected) && !reason.contains("secret") && !reason.contains("1799"), "{reason}");
+    }
 }

@@ -1,6 +1,7 @@
 use proptest::{prelude::*, test_runner::RngSeed};
 
 use super::*;
+use crate::definition::KeyHalf;
 
 fn schema() -> KeySchema {
     KeySchema(["PK", "SK"].map(|name| KeyAttribute { name: name.into(), kind: Scalar::S }).into())
@@ -12,6 +13,17 @@ fn id(partition: &str, sort: &str) -> ItemId {
 
 fn number(text: &str) -> Value {
     Value::N(text.parse().unwrap())
+}
+
+fn templates(parts: &[Value], filter: &str) -> Vec<Template> {
+    parts
+        .iter()
+        .map(|part| Template::parse(&format!("{{it:{}{filter}}}", part.tag()), KeyHalf::Sort).unwrap())
+        .collect()
+}
+
+fn encode_parts(parts: &[Value]) -> Option<String> {
+    encode_sort(parts, &templates(parts, ""))
 }
 
 fn sk(parts: &[Value], id: &ItemId) -> String {
@@ -59,8 +71,15 @@ proptest! {
 
     #[test]
     fn parts_decode_to_themselves((values, _) in parts()) {
-        let decoded = decode_parts(&encode_parts(&values).unwrap(), &[Scalar::S, Scalar::N, Scalar::B]);
-        prop_assert_eq!(decoded, Some(values));
+        for templates in ["", "|desc"].map(|filter| templates(&values, filter)) {
+            prop_assert_eq!(decode_sort(&encode_sort(&values, &templates).unwrap(), &templates), Some(values.clone()));
+        }
+    }
+
+    #[test]
+    fn desc_reverses_the_order((one, _) in parts(), (two, _) in parts()) {
+        let order = |filter| encode_sort(&one, &templates(&one, filter)).cmp(&encode_sort(&two, &templates(&two, filter)));
+        prop_assert_eq!(order("|desc"), order("").reverse());
     }
 
     #[test]
@@ -99,7 +118,7 @@ fn numbers_sort_by_value_to_the_last_digit() {
 #[test]
 fn spellings_of_one_number_are_one_key() {
     for spellings in [["1000", "1e3", "+01000.0"], ["0", "-0", "0e5"], [".5", "0.50", "5E-1"]] {
-        assert!(spellings.iter().all(|text| encode_parts([&number(text)]) == encode_parts([&number(spellings[0])])));
+        assert!(spellings.iter().all(|text| encode_parts(&[number(text)]) == encode_parts(&[number(spellings[0])])));
     }
 }
 

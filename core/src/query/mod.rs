@@ -3,12 +3,20 @@
 //! The Rust reader, the command line and `serve` each bring their own I/O to the same machine. Pages follow the
 //! index's exact order, and following their cursors gives each entry once, whatever the shards and page sizes.
 
+mod advice;
+mod bind;
+mod choice;
 mod cursor;
 mod error;
 mod machine;
 mod merge;
+mod narrow;
 mod page;
+mod plan;
+mod source;
 mod span;
+#[cfg(test)]
+mod tests;
 
 use self::error::invalid;
 pub use self::{
@@ -17,21 +25,29 @@ pub use self::{
     machine::{Machine, Next, Request},
     page::{Page, Pager, first_requests, served},
 };
-use crate::{Range, Value};
+use crate::{Range, Value, definition::Bindings};
 
-/// What to read. Values are finished keys, such as `STATUS#PENDING`, of the index's declared types.
+/// What to read: by a condition on the items' own attributes, or by finished keys such as `STATUS#PENDING`.
 ///
 /// ```
 /// use xgsi_core::{Query, Range};
 ///
+/// let ann = Query::matching("Lookup", "email = :email").bind(":email", "Ann@Example.com");
 /// let dearest = Query::new("ByTag", "garden").equal("eu").range(Range::Ge(100.into())).descending().limit(10);
-/// assert_eq!(dearest.limit, Some(10));
+/// assert_eq!((ann.limit, dearest.limit), (None, Some(10)));
 /// ```
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Query {
     /// The index's name.
     pub index: String,
+    /// A PartiQL condition on the items' own attributes, in place of `partition`, `equal` and `range`.
+    pub condition: Option<String>,
+    pub(crate) bindings: Bindings,
+    /// The rule that the condition is about, where several could answer it.
+    pub entity: Option<String>,
+    /// A whole generation to read, in place of the active one.
+    pub generation: Option<u32>,
     /// Every part of the partition key.
     pub partition: Vec<Value>,
     /// The leading parts of the sort key.
@@ -54,6 +70,27 @@ impl Query {
     /// Everything under one partition key, in ascending order.
     pub fn new(index: impl Into<String>, partition: impl Into<Value>) -> Self {
         Self { index: index.into(), partition: vec![partition.into()], ..Self::default() }
+    }
+
+    /// The items that meet a condition, whose values go through the index's own templates and filters.
+    pub fn matching(index: impl Into<String>, condition: impl Into<String>) -> Self {
+        Self { index: index.into(), condition: Some(condition.into()), ..Self::default() }
+    }
+
+    /// Gives a `:name` in the condition its value, which then cannot be taken for syntax.
+    pub fn bind(mut self, name: &str, value: impl Into<Value>) -> Self {
+        self.bindings.values.insert(format!(":{}", name.trim_start_matches(':')), value.into().into());
+        self
+    }
+
+    /// Sets [`Query::entity`](#structfield.entity).
+    pub fn entity(self, name: impl Into<String>) -> Self {
+        Self { entity: Some(name.into()), ..self }
+    }
+
+    /// Sets [`Query::generation`](#structfield.generation).
+    pub fn generation(self, generation: u32) -> Self {
+        Self { generation: Some(generation), ..self }
     }
 
     /// Adds the next part of a partition key that has several.

@@ -9,11 +9,12 @@ use super::{
     Cursor, Machine, Query, QueryError, Request,
     machine::Asker,
     merge::{Merge, Row},
-    span::{Position, Span},
+    plan::Plan,
+    span::Position,
 };
 use crate::{
     EntryKey, Index, IndexId, Item, Value,
-    catalog::Catalog,
+    catalog::{Catalog, Phase},
     entry::FETCH,
     key::{self, PK},
     limits::{BATCH_READS, PAGE_BYTES},
@@ -33,7 +34,10 @@ pub struct Page {
     pub cursor: Option<Cursor>,
     /// The generation that answered.
     pub index: Arc<Index>,
-    positions: Vec<Position>,
+    /// Each item's place, and the term that gave it.
+    places: Vec<(Position, usize)>,
+    /// The partition keys that were read, for each term.
+    pub(crate) partitions: Vec<Vec<Vec<Value>>>,
 }
 
 impl Page {
@@ -44,34 +48,47 @@ impl Page {
 
     /// The sort key of each item, which a computed key is not stored on.
     pub fn sort_keys(&self) -> Vec<Vec<Value>> {
-        self.positions.iter().map(|position| sort_key(&self.index, position)).collect()
+        self.places.iter().map(|(position, _)| sort_key(&self.index, position)).collect()
+    }
+
+    /// The partition key that each item was found under.
+    pub(crate) fn partition_keys(&self) -> Vec<Vec<Value>> {
+        self.places.iter().map(|(_, term)| self.partitions[*term][0].clone()).collect()
     }
 }
 
 fn sort_key(index: &Index, position: &Position) -> Vec<Value> {
-    key::decode_parts(&position.exact(), &index.definition.sort_types()).unwrap_or_default()
+    key::decode_sort(&position.exact(), index.definition.sort_parts()).unwrap_or_default()
 }
 
-/// The generation of one of `table`'s indexes that readers are to use.
-pub fn served(catalog: &Catalog, table: &str, name: &str, allow_stale: bool) -> Result<Arc<Index>, QueryError> {
-    let live = catalog.current(name).ok_or_else(|| QueryError::unknown_index(table, name, catalog))?;
-    if catalog.indexes[name].active.is_none() {
-        return Err(QueryError::Building(name.to_owned()));
+/// The generation of one of `table`'s indexes that is to answer the query.
+pub fn served(catalog: &Catalog, table: &str, query: &Query) -> Result<Arc<Index>, QueryError> {
+    let name = &query.index;
+    let mut live = catalog.current(name).ok_or_else(|| QueryError::unknown_index(table, name, catalog))?;
+    match query.generation {
+        None if catalog.indexes[name].active.is_none() => return Err(QueryError::Building(name.clone())),
+        None => {}
+        Some(generation) => {
+            let id = IndexId { index: name.clone(), generation };
+            let whole = catalog.live.get(&id).filter(|live| live.generation.phase == Phase::Ready);
+            let lacking = format!("index {name} has no whole generation {generation}; see `xgsi status`");
+            live = whole.ok_or(QueryError::Invalid(lacking))?;
+        }
     }
     match live.generation.stale {
-        Some(stale) if !allow_stale => Err(QueryError::Stale(name.to_owned(), stale.cause)),
+        Some(stale) if !query.allow_stale => Err(QueryError::Stale(name.clone(), stale.cause)),
         _ => Ok(live.index.clone()),
     }
 }
 
-/// The `Query` requests that a page starts with, one for each shard.
+/// The `Query` requests that a page starts with, one for each shard of each partition.
 pub fn first_requests(index: &Index, query: &Query) -> Result<Vec<serde_json::Value>, QueryError> {
-    let span = Span::new(index, query)?;
-    Ok((0..span.partitions.len()).map(|shard| span.request(shard, None, span.share(page_limit(query)))).collect())
+    let plan = Plan::new(index, query)?;
+    Ok(Merge::new(&Asker::default(), &plan).requests(page_limit(&plan, query)).1)
 }
 
-fn page_limit(query: &Query) -> Option<usize> {
-    if query.fetch { Some(query.limit.map_or(FETCHED_ITEMS, |limit| limit.min(FETCHED_ITEMS))) } else { query.limit }
+fn page_limit(plan: &Plan, query: &Query) -> Option<usize> {
+    query.limit.into_iter().chain(plan.fetches.then_some(FETCHED_ITEMS)).min()
 }
 
 /// Makes the machine for each page. Clones share what they learn of how many rows fill one.
@@ -89,21 +106,30 @@ impl Pager {
     }
 
     async fn fill(&self, asker: &Asker, index: Arc<Index>, query: &Query) -> Result<Page, QueryError> {
-        let (span, limit) = (Span::new(&index, query)?, page_limit(query));
+        let plan = Plan::new(&index, query)?;
+        let limit = page_limit(&plan, query);
         let expected = self.short_pages.lock().remove(&index.id);
-        let (mut merge, mut draft) = (Merge::new(asker, &span), Draft::default());
+        let (mut merge, mut draft) = (Merge::new(asker, &plan), Draft::default());
         let (mut taken, mut row_bytes, mut fetch_size) = (0, 0, FIRST_FETCH);
         loop {
-            let wanted = limit.map(|limit| limit - taken).into_iter().chain(expected.map(|rows| rows.max(taken))).min();
+            // The more rows the checks have turned down, the more they are likely to.
+            let wanted = limit.map(|limit| (limit - draft.len()).max(taken - draft.len()));
+            let wanted = wanted.into_iter().chain(expected.map(|rows| rows.max(taken))).min();
             let Some(row) = merge.next(wanted).await? else { break };
-            (taken, row_bytes) = (taken + 1, row_bytes + row.0.sk.len() + row.1.size());
+            (taken, row_bytes) = (taken + 1, row_bytes + row.position.sk.len() + row.item.size());
             draft.push(row);
             // Rows that were paid for are handed over, unless they stand for large items.
-            if row_bytes >= PAGE_BYTES / 2 && merge.must_read() || Some(taken) == limit {
+            if row_bytes >= PAGE_BYTES / 2 && merge.must_read() || plan.fetches && taken == FETCHED_ITEMS {
                 break;
             }
+            if Some(draft.len()) == limit {
+                draft.complete(asker, &plan, query).await;
+                if Some(draft.len()) == limit || !plan.has_checks() || draft.fetched_bytes >= PAGE_BYTES {
+                    break;
+                }
+            }
             if draft.keys_only == fetch_size {
-                draft.complete(asker, &index, query).await;
+                draft.complete(asker, &plan, query).await;
                 fetch_size = BATCH_READS.min(fetch_size * 4);
                 if draft.fetched_bytes >= PAGE_BYTES {
                     self.short_pages.lock().insert(index.id.clone(), taken);
@@ -111,10 +137,12 @@ impl Pager {
                 }
             }
         }
-        draft.complete(asker, &index, query).await;
-        let (positions, items): (Vec<_>, Vec<_>) = draft.results.into_iter().unzip();
+        draft.complete(asker, &plan, query).await;
+        let (places, items): (Vec<_>, Vec<_>) = draft.results.into_iter().unzip();
         debug_assert!(limit.is_none_or(|limit| items.len() <= limit));
-        Ok(Page { items, cursor: draft.cursor.filter(|_| !merge.is_finished()), index, positions })
+        let cursor = draft.cursor.filter(|_| !merge.is_finished());
+        let partitions = plan.terms.into_iter().map(|term| term.partitions).collect();
+        Ok(Page { items, cursor, index, places, partitions })
     }
 }
 
@@ -125,42 +153,50 @@ struct Draft {
     pending: Vec<Row>,
     /// How many of those hold only keys.
     keys_only: usize,
-    results: Vec<Row>,
+    results: Vec<((Position, usize), Item)>,
     fetched_bytes: usize,
     /// At the last row that was completed, whether or not it gave a result.
     cursor: Option<Cursor>,
 }
 
 impl Draft {
+    /// How many results it has if every pending row gives one.
+    fn len(&self) -> usize {
+        self.results.len() + self.pending.len()
+    }
+
     fn push(&mut self, row: Row) {
-        self.keys_only += usize::from(row.1.get(FETCH).is_some());
+        self.keys_only += usize::from(row.item.get(FETCH).is_some());
         self.pending.push(row);
     }
 
     /// Turns the pending rows into results, reading the base table for those that need it.
-    async fn complete(&mut self, asker: &Asker, index: &Index, query: &Query) {
-        let (schema, Some((position, last))) = (&index.key_schema, self.pending.last()) else { return };
-        let (partition, sort) = (query.partition.clone(), sort_key(index, position));
-        self.cursor = Some(Cursor { index: index.id.clone(), partition, sort, key: schema.key(last) });
+    async fn complete(&mut self, asker: &Asker, plan: &Plan<'_>, query: &Query) {
+        let (index, schema, Some(last)) = (plan.index, &plan.index.key_schema, self.pending.last()) else { return };
+        let partition = plan.terms[last.terms.trailing_zeros() as usize].partitions[0].clone();
+        let (sort, key) = (sort_key(index, &last.position), schema.key(&last.item));
+        self.cursor = Some(Cursor { index: index.id.clone(), partition, sort, key });
 
-        let needs_base = |row: &Item| query.fetch || row.get(FETCH).is_some();
-        let wanted = self.pending.iter().filter(|(_, row)| needs_base(row));
-        let wanted: BTreeMap<_, _> = wanted.filter_map(|(_, row)| Some((schema.id(row)?, schema.key(row)))).collect();
+        let needs_base = |row: &Item| plan.fetches || row.get(FETCH).is_some();
+        let wanted = self.pending.iter().map(|row| &row.item).filter(|row| needs_base(row));
+        let wanted: BTreeMap<_, _> = wanted.filter_map(|row| Some((schema.id(row)?, schema.key(row)))).collect();
         let keys: Vec<Item> = wanted.into_values().collect();
         let answers = asker.ask(keys.chunks(BATCH_READS).map(|keys| Request::Get(keys.to_vec())).collect()).await;
         let items = answers.into_iter().flat_map(|answer| answer.items);
         let base: BTreeMap<_, _> = items.filter_map(|item| Some((schema.id(&item)?, item))).collect();
         self.fetched_bytes += base.values().map(Item::size).sum::<usize>();
 
-        let finish = |(position, mut row): Row| {
-            let pk = row.remove(PK)?;
+        let finish = |Row { position, item: mut row, terms }| {
+            row.remove(PK)?;
             if !needs_base(&row) {
-                return Some((position, row));
+                let term = plan.accepts(terms, &position, &row, false)?;
+                return Some(((position, term), row));
             }
             let (id, item) = base.get_key_value(&schema.id(&row)?)?;
-            let key = EntryKey { violation: false, pk: pk.as_str()?.to_owned(), sk: position.sk.to_string() };
-            let projected = index.projected(item, id, &key)?;
-            Some((position, if query.fetch { item.clone() } else { projected }))
+            let term = plan.accepts(terms, &position, item, true)?;
+            let pk = plan.terms[term].keys_in(index.shard(id)).next()?;
+            let key = EntryKey { violation: false, pk, sk: position.sk.to_string() };
+            Some(((position, term), if query.fetch { item.clone() } else { index.projected(item, id, &key)? }))
         };
         self.results.extend(self.pending.drain(..).filter_map(finish));
         self.keys_only = 0;

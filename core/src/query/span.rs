@@ -1,16 +1,17 @@
-//! From a query's conditions to `Query` requests on a derived table.
+//! Stretches of the sort key, and the `Query` requests that read them from a derived table.
 
 use std::borrow::Cow;
 
 use compact_str::CompactString;
 use serde_json::json;
 
-use super::{Cursor, Query, QueryError, invalid};
+use super::{QueryError, invalid};
 use crate::{
-    Index, Item, Range, Scalar, Value,
+    Item, Scalar, Value,
+    definition::{Definition, Relation},
     entry::ORDER,
     key::{self, ESCAPE, PAST_HASH, PK, SK},
-    limits::{PARTITION_KEY_BYTES, SORT_KEY_BYTES},
+    limits::SORT_KEY_BYTES,
 };
 
 /// An entry's place in its index.
@@ -28,6 +29,10 @@ impl Position {
         Self { sk: take(SK).unwrap_or_default(), order: take(ORDER) }
     }
 
+    pub fn new((sk, order): (String, Option<String>)) -> Self {
+        Self { sk: sk.into(), order: order.map(Into::into) }
+    }
+
     /// Text whose order is the index's exact order, and which starts with the encoded sort value.
     pub fn exact(&self) -> Cow<'_, str> {
         self.order.as_ref().map_or(Cow::Borrowed(&self.sk), |order| format!("{order}{}", self.sk).into())
@@ -39,19 +44,25 @@ impl Position {
     }
 }
 
-/// The part of an index that a query reads.
+/// A stretch of encoded sort values. No entry ever lies exactly on a bound, since each part ends with a terminator.
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Span {
-    table: String,
-    /// `xgsi_pk` for each shard.
-    pub partitions: Vec<String>,
-    /// No entry ever lies exactly on a bound, since each part of a key ends with a terminator.
-    lower: Option<String>,
-    upper: Option<String>,
-    after: Option<Position>,
-    pub descending: bool,
+    pub lower: Option<String>,
+    pub upper: Option<String>,
 }
 
-fn check(values: &[Value], types: &[Scalar], half: &str, limit: usize) -> Result<(), QueryError> {
+/// Where a request begins, in the direction of reading.
+#[derive(Clone, Copy)]
+pub(super) enum Start<'a> {
+    /// At the span's own end.
+    Edge,
+    /// After the row with this `xgsi_sk`.
+    After(&'a str),
+    /// At the row with this `xgsi_sk`, or where it would be.
+    At(&'a str),
+}
+
+pub(super) fn check(values: &[Value], types: &[Scalar], half: &str, limit: usize) -> Result<(), QueryError> {
     if values.len() > types.len() {
         return invalid(format!("the index's {half} key has {} part(s), but {} were given", types.len(), values.len()));
     }
@@ -69,100 +80,86 @@ fn check(values: &[Value], types: &[Scalar], half: &str, limit: usize) -> Result
 }
 
 /// The least text that sorts after everything that starts with `prefix`.
-fn past(prefix: &str) -> Option<String> {
+pub(super) fn past(prefix: &str) -> Option<String> {
     let (at, next) = prefix.char_indices().rev().find_map(|(at, last)| Some((at, (last..=char::MAX).nth(1)?)))?;
     Some(format!("{}{next}", &prefix[..at]))
 }
 
-fn bounds(query: &Query, types: &[Scalar]) -> Result<(String, Option<String>), QueryError> {
-    check(&query.equal, types, "sort", SORT_KEY_BYTES)?;
-    let prefix = key::encode_parts(&query.equal).unwrap_or_default();
-    let before = |value: &Value| {
-        check(&[&query.equal[..], std::slice::from_ref(value)].concat(), types, "sort", SORT_KEY_BYTES)?;
-        let mut bound = prefix.clone();
-        key::push_part(&mut bound, value);
-        Ok::<_, QueryError>(bound)
-    };
-    let after = |value: &Value| before(value).map(|bound| format!("{bound}{ESCAPE}"));
-    Ok(match &query.range {
-        None => (prefix.clone(), past(&prefix)),
-        Some(Range::Lt(value)) => (prefix.clone(), Some(before(value)?)),
-        Some(Range::Le(value)) => (prefix.clone(), Some(after(value)?)),
-        Some(Range::Gt(value)) => (after(value)?, past(&prefix)),
-        Some(Range::Ge(value)) => (before(value)?, past(&prefix)),
-        Some(Range::Between(low, high)) => match (before(low)?, after(high)?) {
-            (lower, upper) if lower < upper && low.compare(high).is_some_and(|it| it.is_le()) => (lower, Some(upper)),
-            _ => return invalid("the first value of a between is greater than the second"),
-        },
-        Some(Range::BeginsWith(Value::N(_))) => return invalid("begins-with does not apply to a number"),
-        Some(Range::BeginsWith(value)) => (before(value)?, past(&before(value)?)),
-    })
-}
-
 impl Span {
-    pub fn new(index: &Index, query: &Query) -> Result<Self, QueryError> {
-        let definition = &index.definition;
-        let types = definition.partition_types();
-        if query.partition.len() < types.len() {
-            let given = query.partition.len();
-            return invalid(format!("the index's partition key has {} part(s), but {given} were given", types.len()));
+    /// The sort values that start with the parts `equal`, and whose next part passes every test.
+    pub fn new(definition: &Definition, equal: &[Value], tests: &[(Relation, Value)]) -> Result<Self, QueryError> {
+        let (parts, types) = (definition.sort_parts(), definition.sort_types());
+        check(equal, &types, "sort", SORT_KEY_BYTES)?;
+        let prefix = key::encode_sort(equal, parts).unwrap_or_default();
+        let mut span = Self::starting_with(&prefix);
+        for (relation, value) in tests {
+            check(&[equal, std::slice::from_ref(value)].concat(), &types, "sort", SORT_KEY_BYTES)?;
+            let part = &parts[equal.len()];
+            let mut before = prefix.clone();
+            key::push_sort_part(&mut before, value, part);
+            let after = format!("{before}{ESCAPE}");
+            let relation = relation.mirrored().filter(|_| part.is_descending()).unwrap_or(*relation);
+            span = span.and(match relation {
+                Relation::Less => Self { lower: None, upper: Some(before) },
+                Relation::LessOrEqual => Self { lower: None, upper: Some(after) },
+                Relation::Greater => Self { lower: Some(after), upper: None },
+                Relation::GreaterOrEqual => Self { lower: Some(before), upper: None },
+                _ if value.scalar() == Some(Scalar::N) => return invalid("begins-with does not apply to a number"),
+                _ if part.is_descending() => Self::starting_with(before.trim_end_matches(key::REVERSED_END)),
+                _ => Self::starting_with(&before),
+            });
         }
-        check(&query.partition, &types, "partition", PARTITION_KEY_BYTES)?;
-        if query.limit == Some(0) {
-            return invalid("the limit must be at least 1");
+        let with = |relation| tests.iter().filter(move |test| test.0 == relation).map(|test| &test.1);
+        let is_above_a_high = |low| with(Relation::LessOrEqual).any(|high| Relation::Greater.holds(low, high));
+        match with(Relation::GreaterOrEqual).any(is_above_a_high) {
+            true => invalid("the first value of a between is greater than the second"),
+            false => Ok(span),
         }
-        let shards = (0..definition.shards).map(|shard| (definition.shards > 1).then_some(shard));
-        let (lower, upper) = bounds(query, &definition.sort_types())?;
-        let mut span = Self {
-            table: index.table.clone(),
-            partitions: shards.filter_map(|shard| key::partition_key(query.partition.iter(), shard)).collect(),
-            lower: Some(lower).filter(|lower| !lower.is_empty()),
-            upper,
-            after: None,
-            descending: query.descending,
-        };
-        span.after = query.cursor.as_ref().map(|cursor| span.place(index, query, cursor)).transpose()?;
-        Ok(span)
     }
 
-    fn place(&self, index: &Index, query: &Query, cursor: &Cursor) -> Result<Position, QueryError> {
-        if cursor.index.index == index.id.index && cursor.index.generation != index.id.generation {
-            return Err(QueryError::OtherGeneration { from: cursor.index.generation, active: index.id.generation });
-        }
-        let place = || {
-            let typed = cursor.sort.iter().map(Value::scalar).eq(index.definition.sort_types().into_iter().map(Some));
-            let (sk, order) = key::sort_key(key::encode_parts(&cursor.sort)?, &index.key_schema.id(&cursor.key)?);
-            let position = Position { sk: sk.into(), order: order.map(Into::into) };
-            let belongs = typed && cursor.index == index.id && cursor.partition == query.partition;
-            (belongs && self.holds(&position)).then_some(position)
-        };
-        place().map_or_else(|| invalid("this cursor is from another query"), Ok)
+    pub fn starting_with(prefix: &str) -> Self {
+        Self { lower: (!prefix.is_empty()).then(|| prefix.to_owned()), upper: past(prefix) }
     }
 
-    /// Whether the query asks for the entry. Requests can cover more, where sort values are long.
+    /// What both cover.
+    pub fn and(self, other: Self) -> Self {
+        Self { lower: self.lower.max(other.lower), upper: self.upper.into_iter().chain(other.upper).min() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.lower.as_ref().zip(self.upper.as_ref()).is_some_and(|(lower, upper)| lower >= upper)
+    }
+
+    pub fn starts_after(&self, exact: &str) -> bool {
+        self.lower.as_deref().is_some_and(|lower| exact <= lower)
+    }
+
+    pub fn ends_before(&self, exact: &str) -> bool {
+        self.upper.as_deref().is_some_and(|upper| upper <= exact)
+    }
+
+    /// Whether it has the entry. Requests can cover more, where sort values are long.
     pub fn holds(&self, position: &Position) -> bool {
-        let exact = &*position.exact();
-        self.lower.as_deref().is_none_or(|lower| lower < exact)
-            && self.upper.as_deref().is_none_or(|upper| exact < upper)
-            && self
-                .after
-                .as_ref()
-                .is_none_or(|after| if self.descending { exact < &*after.exact() } else { exact > &*after.exact() })
+        let exact = position.exact();
+        !self.starts_after(&exact) && !self.ends_before(&exact)
     }
 
-    /// The request for one shard's next rows. `start` is the last page's `LastEvaluatedKey`.
-    pub fn request(&self, shard: usize, start: Option<&Item>, limit: Option<usize>) -> serde_json::Value {
-        let partition = self.partitions[shard].as_str();
-        let (mut lower, mut upper) = (self.lower.as_deref(), self.upper.as_deref());
-        // A cursor inside a run needs the whole run again, to sort it.
-        if let Some(run) = self.after.as_ref().and_then(Position::run) {
-            *(if self.descending { &mut upper } else { &mut lower }) = Some(run);
+    /// The request for the next rows under one `xgsi_pk`.
+    pub fn request(
+        &self,
+        table: &str,
+        partition: &str,
+        descending: bool,
+        start: Start,
+        limit: Option<usize>,
+    ) -> serde_json::Value {
+        let mut lower = self.lower.as_deref().map(|bound| key::kept_start(bound).unwrap_or(bound).to_owned());
+        let mut upper = self.upper.as_deref().map(|bound| key::kept_start(bound).map_or(bound.to_owned(), past_run));
+        if let Start::At(sk) = start {
+            *(if descending { &mut upper } else { &mut lower }) = Some(sk.to_owned());
         }
-        let lower = lower.map(|bound| key::kept_start(bound).unwrap_or(bound));
-        let upper =
-            upper.map(|bound| key::kept_start(bound).map_or(bound.to_owned(), |run| format!("{run}{PAST_HASH}")));
         let mut values = Item::from_iter([(":pk", partition)]);
-        lower.iter().for_each(|lower| values.insert(":lower", *lower));
+        lower.iter().for_each(|lower| values.insert(":lower", lower.as_str()));
         upper.iter().for_each(|upper| values.insert(":upper", upper.as_str()));
         let range = match (lower, upper) {
             (Some(_), Some(_)) => format!(" AND {SK} BETWEEN :lower AND :upper"),
@@ -171,32 +168,22 @@ impl Span {
             (None, None) => String::new(),
         };
         let mut request = json!({
-            "TableName": self.table,
+            "TableName": table,
             "KeyConditionExpression": format!("{PK} = :pk{range}"),
             "ExpressionAttributeValues": values,
-            "ScanIndexForward": !self.descending,
+            "ScanIndexForward": !descending,
         });
-        let resume = self.after.as_ref().filter(|after| after.run().is_none());
-        let resume = resume.map(|after| Item::from_iter([(PK, partition), (SK, after.sk.as_str())]));
-        if let Some(start) = start.or(resume.as_ref()) {
-            request["ExclusiveStartKey"] = json!(start);
+        if let Start::After(sk) = start {
+            request["ExclusiveStartKey"] = json!(Item::from_iter([(PK, partition), (SK, sk)]));
         }
         if let Some(limit) = limit {
             request["Limit"] = json!(limit);
         }
         request
     }
+}
 
-    /// How many rows to ask each shard for when `wanted` more entries are needed. Shards are
-    /// even only on average, so each is asked for more than its share.
-    pub fn share(&self, wanted: Option<usize>) -> Option<usize> {
-        const MERGED_PAGE: usize = 4000;
-        match self.partitions.len() {
-            1 => wanted.map(|wanted| wanted.min(i32::MAX as usize)),
-            shards => {
-                let wanted = wanted.unwrap_or(MERGED_PAGE).min(MERGED_PAGE);
-                Some(wanted.min(wanted * 3 / 2 / shards + 2))
-            }
-        }
-    }
+/// Text that sorts after every `xgsi_sk` of the run.
+pub(super) fn past_run(run: &str) -> String {
+    format!("{run}{PAST_HASH}")
 }

@@ -4,10 +4,10 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 
-use super::{Refusal, keys::KeyNames};
+use super::{Refusal, keys::KeyAttributes};
 use crate::{
     Index, Item, Query, Value,
-    definition::{Bindings, Condition, KeyTest, Path, Projection, Selection, SyntaxError},
+    definition::{Bindings, Condition, Path, Projection, Selection, SyntaxError},
     query::Page,
     to_json,
 };
@@ -85,7 +85,7 @@ fn parse<T>(
 /// A `Query` request, with its expressions parsed.
 pub struct WireQuery {
     request: Request,
-    key_tests: BTreeMap<String, KeyTest>,
+    bindings: Bindings,
     filter: Option<Condition>,
     selection: Option<Selection>,
 }
@@ -109,41 +109,42 @@ impl WireQuery {
             names: request.expression_attribute_names.take().unwrap_or_default(),
             values: request.expression_attribute_values.take().unwrap_or_default(),
         };
-        let tests = parse("KeyConditionExpression", request.key_condition_expression.as_deref(), |text| {
-            bindings.key_tests(text)
-        })?;
+        let condition = request.key_condition_expression.as_deref();
+        parse("KeyConditionExpression", condition, |text| bindings.key_condition(text))?
+            .ok_or_else(|| Refusal::invalid("a Query needs a KeyConditionExpression"))?;
         let filter = parse("FilterExpression", request.filter_expression.as_deref(), |text| bindings.filter(text))?;
         let selection =
             parse("ProjectionExpression", request.projection_expression.as_deref(), |text| bindings.selection(text))?;
-        Ok(Self { request, key_tests: tests.unwrap_or_default(), filter, selection })
+        Ok(Self { request, bindings, filter, selection })
     }
 
-    /// The index that it names.
+    /// The index that it key.
     pub fn index_name(&self) -> &str {
         self.request.index_name.as_deref().unwrap_or_default()
     }
 
     /// What to read from that index.
     pub fn query(&self, index: &Index) -> Result<Query, Refusal> {
-        let (request, names) = (&self.request, KeyNames::of(index));
+        let (request, key) = (&self.request, KeyAttributes::of(index));
         request.wants_items(&index.definition.projection)?;
-        let mut query = names.query(self.key_tests.clone())?;
-        query.cursor = request.exclusive_start_key.as_ref().map(|start| names.cursor(start)).transpose()?;
+        let mut query = Query::matching(&index.id.index, request.key_condition_expression.clone().unwrap_or_default());
+        query.bindings = self.bindings.clone();
+        query.cursor = request.exclusive_start_key.as_ref().map(|start| key.cursor(start)).transpose()?;
         query.limit = request.limit.map(|limit| limit.max(0) as usize);
         query.descending = request.scan_index_forward == Some(false);
         Ok(query)
     }
 
     /// The body of the answer. The page may be from a newer generation than the query was made for.
-    pub fn answer(&self, query: &Query, mut page: Page) -> Result<String, Refusal> {
-        let (names, scanned_count) = (KeyNames::of(&page.index), page.items.len());
+    pub fn answer(&self, mut page: Page) -> Result<String, Refusal> {
+        let (key, scanned_count) = (KeyAttributes::of(&page.index), page.items.len());
         let filtered = self.filter.iter().flat_map(Condition::paths).map(Path::attribute);
         for attribute in filtered.chain(self.selection.iter().flat_map(Selection::attributes)) {
-            names.check_projected(attribute, &query.partition)?;
+            page.partitions.iter().flatten().try_for_each(|partition| key.check_projected(attribute, partition))?;
         }
-        if names.is_computed {
-            let sort_keys = page.sort_keys();
-            page.items.iter_mut().zip(sort_keys).for_each(|(item, sort)| names.label(item, &query.partition, sort));
+        if key.names.is_computed {
+            let keys = page.partition_keys().into_iter().zip(page.sort_keys());
+            page.items.iter_mut().zip(keys).for_each(|(item, (partition, sort))| key.label(item, &partition, sort));
         }
         let mut items = page.items;
         items.retain(|item| self.filter.as_ref().is_none_or(|filter| filter.false_clause(item).is_none()));
@@ -154,7 +155,7 @@ impl WireQuery {
             count: items.len(),
             scanned_count,
             items: self.request.wants_items(&page.index.definition.projection)?.then_some(items),
-            last_evaluated_key: page.cursor.map(|cursor| names.last_key(cursor)),
+            last_evaluated_key: page.cursor.map(|cursor| key.last_key(cursor)),
         }))
     }
 }

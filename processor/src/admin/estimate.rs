@@ -92,6 +92,10 @@ pub struct Estimate {
     pub rules: Vec<RuleYield>,
     /// In the sample.
     pub entries: usize,
+    /// Over the sampled items that have entries.
+    pub entries_per_item: f64,
+    pub most_entries: usize,
+    pub write_units_per_item: f64,
     pub violations: usize,
     pub violation_examples: Vec<Violation>,
     pub hot_keys: Vec<HotKey>,
@@ -140,6 +144,7 @@ fn hot_keys(index: &Index, items: &[Item]) -> Vec<HotKey> {
 struct Units {
     items: f64,
     entry_count: f64,
+    most_entries: usize,
     entry_writes: f64,
     native_writes: f64,
     item_writes: f64,
@@ -163,6 +168,7 @@ impl Estimate {
                 continue;
             }
             units.items += 1.0;
+            units.most_entries = units.most_entries.max(entries.len());
             units.item_writes += write_units(item.size());
             units.item_reads += read_units(item.size());
             for entry in entries {
@@ -185,6 +191,9 @@ impl Estimate {
             index: index.id.index.clone(),
             rules: index.definition.rules.iter().map(|rule| rule_yield(rule, &sample.items)).collect(),
             entries: units.entry_count as usize,
+            entries_per_item: units.entry_count / units.items.max(1.0),
+            most_entries: units.most_entries,
+            write_units_per_item: units.entry_writes / units.items.max(1.0),
             violations: violations.len(),
             violation_examples: violations.into_iter().take(EXAMPLES).collect(),
             hot_keys: hot_keys(index, &sample.items),

@@ -13,7 +13,8 @@ fn why_none(rule: &Rule, items: &[Item], names: &BTreeSet<&str>) -> Option<Strin
     let reasons: Vec<NoKey> = items.iter().flat_map(|item| rule.keys(item)).map(Result::err).collect::<Option<_>>()?;
     let rank = |reason: &&NoKey| match reason {
         NoKey::Unmatched(clause) => rule.when.as_ref().and_then(|when| when.source().find(clause)).unwrap_or(0),
-        NoKey::Absent(_) => usize::MAX - 1,
+        NoKey::Absent(_) => usize::MAX - 2,
+        NoKey::FilteredOut(_) => usize::MAX - 1,
         NoKey::Violation(_) => usize::MAX,
     };
     let reason = reasons.iter().max_by_key(rank)?;

@@ -66,8 +66,11 @@ pub fn native_attributes(table: &Table, definition: &Definition, gsi: &str) -> R
     };
     if definition.rules.iter().any(Rule::is_multi_valued) || definition.shards > 1 {
         return refuse(
-            "a native GSI holds one entry for an item and has no shards; remove `[]` and `shards`, or use `xgsi apply`",
+            "a native GSI holds one entry for an item and has no shards; remove `shards` and what gives several values, or use `xgsi apply`",
         );
+    }
+    if definition.rules.iter().flat_map(Rule::parts).any(|part| part.is_descending()) {
+        return refuse("a native GSI sorts every part upwards; remove `desc`, or use `xgsi apply`");
     }
     let [partition, sort] = table.index_key(native);
     let [partition_types, sort_types] =

@@ -3,9 +3,11 @@
 use fastrand::Rng;
 use itertools::Itertools;
 use xgsi_core::{
-    Config, Cursor, Query,
+    Config, Cursor, Index, IndexId, KeySchema, Query, Scalar,
     catalog::Cause,
     definition::{self, Bindings, Condition, Template},
+    key::KeyAttribute,
+    query::first_requests,
     steers_display,
 };
 use xgsi_processor::{aws::Record, job::Work, queue::Message};
@@ -38,21 +40,50 @@ fn mutants(samples: &[&str]) -> impl Iterator<Item = String> {
 }
 
 #[test]
+fn damaged_conditions_are_refused_cleanly_or_planned() {
+    let file = config("App", 60, &[("A", SHAPES[3]), ("B", SHAPES[5]), ("C", SHAPES[6])]);
+    let schema = KeySchema(["PK", "SK"].map(|name| KeyAttribute { name: name.into(), kind: Scalar::S }).into());
+    let bind = |(index, definition)| Index::new("App", IndexId { index, generation: 1 }, definition, schema.clone());
+    let indexes = Config::parse(&file, "").unwrap().indexes.into_iter().map(bind).collect_vec();
+    let conditions = [
+        "status IN ['NEW', 'PAID'] AND day BETWEEN 'A' AND 'Z' OR status = 'X'",
+        "contains(status, 'né paid') AND score >= -20 AND score < 1e3",
+        "status = 'NEW' AND PK = 'P1' AND note > '1970-01'",
+    ];
+    let mut planned = 0;
+    for (text, index) in mutants(&conditions).cartesian_product(&indexes) {
+        match first_requests(index, &Query::matching("It", &text)) {
+            Ok(_) => planned += 1,
+            Err(error) => assert!(!error.to_string().chars().any(steers_display), "{text:?}"),
+        }
+    }
+    assert!(planned > 100, "{planned}");
+}
+
+#[test]
 fn damaged_definitions_are_refused_cleanly_or_can_be_used_and_stored() {
-    let templates = ["A#{status|lower|prefix:2}", "{note:N|pad:4}{{x}}", "{tags[]}/{\"a b\".c[1]}", "{day|number}"];
+    let templates = [
+        "A#{status|lower|prefix:2}",
+        "{note:N|pad:4}{{x}}",
+        "{tags[]}/{\"a b\".c[1]}",
+        "{day|number}",
+        "{day|fold|words|prefixes:2:3}",
+        "{PK|split:'P':-1|or:day|desc}",
+        "{note|floor:0.5|time:s}",
+    ];
     let conditions =
         ["NOT (a.b[0] BETWEEN 1 AND 2.5e3 OR size(tags) IN [1, 'x']) AND day IS NOT NULL", "attribute_type(#n, :v)"];
     let (item, bindings) = (random_item(0, &mut Rng::with_seed(1)), Bindings::default());
     for text in mutants(&[&templates[..], &conditions].concat()) {
-        let offsets = [Template::parse(&text, definition::KeyHalf::Sort).err(), bindings.key_tests(&text).err()];
+        let offsets = [Template::parse(&text, definition::KeyHalf::Sort).err(), bindings.filter(&text).err()];
         assert!(offsets.iter().flatten().all(|error| text.is_char_boundary(error.offset)), "{text:?}");
         Condition::parse(&text).map(|condition| drop(condition.false_clause(&item).map(str::to_owned))).ok();
         bindings.selection(&text).map(|selection| selection.apply(item.clone())).ok();
     }
     let mut files = SHAPES.map(|shape| config("App", 60, &[(INDEX, shape)])).to_vec();
-    files.extend(
-        templates.map(|template| format!("table = 'App'\n[index.It]\npartition = '{template}'\nprojection = 'all'")),
-    );
+    files.extend(templates.map(|template| {
+        format!("table = 'App'\n[index.It]\npartition = 'A'\nsort = {template:?}\nprojection = 'all'")
+    }));
     let mut accepted = 0;
     for text in mutants(&files.iter().map(String::as_str).collect_vec()) {
         match Config::parse(&text, "xgsi.toml") {

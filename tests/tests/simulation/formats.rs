@@ -53,6 +53,26 @@ fn keys_are_those_of_the_published_vectors() {
     }
 }
 
+#[derive(Deserialize)]
+struct FilterVector {
+    sort: String,
+    item: Item,
+    xgsi_sk: Vec<String>,
+}
+
+#[test]
+fn filters_give_the_keys_of_the_published_vectors() {
+    for line in include_str!("../../../docs/filter-vectors.jsonl").lines() {
+        let FilterVector { sort, item, xgsi_sk } = serde_json::from_str(line).unwrap();
+        let file = format!("table = 'App'\n[index.It]\nprojection = 'all'\npartition = 'A'\nsort = {sort:?}");
+        let definition = Config::parse(&file, "").unwrap().indexes["It"].clone();
+        let schema = KeySchema(vec![KeyAttribute { name: "id".into(), kind: xgsi_core::Scalar::S }]);
+        let index = Index::new("App", IndexId { index: "It".into(), generation: 1 }, definition, schema);
+        let entries = index.entries(&item, &index.key_schema.id(&item).unwrap());
+        assert_eq!(entries.into_iter().map(|entry| entry.key.sk).collect_vec(), xgsi_sk, "{sort}");
+    }
+}
+
 #[test]
 fn the_documented_messages_are_readable() {
     let messages = include_str!("../../../docs/formats.md")
