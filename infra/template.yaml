@@ -120,7 +120,15 @@ Resources:
                     dynamodb:LeadingKeys: [checkpoint, index, job, processor, queue, "queue#*", "segment#*", survey, "violation#*"]
               - Sid: KeepDerivedTables
                 Effect: Allow
-                Action: [dynamodb:BatchGetItem, dynamodb:BatchWriteItem, dynamodb:DescribeTable, dynamodb:Scan]
+                Action:
+                  - dynamodb:BatchGetItem
+                  - dynamodb:BatchWriteItem
+                  - dynamodb:DeleteItem
+                  - dynamodb:DescribeTable
+                  - dynamodb:PutItem
+                  - dynamodb:Query
+                  - dynamodb:Scan
+                  - dynamodb:UpdateItem
                 Resource: !Sub arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${TableName}.xgsi.*
               - Sid: SendWork
                 Effect: Allow

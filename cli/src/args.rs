@@ -103,11 +103,22 @@ pub enum Command {
     /// Read an index
     #[command(after_help = "Examples:
   xgsi query Lookup --where \"email = 'Ada@Example.com'\"
-  xgsi query Lookup --where \"status IN ['NEW', 'PAID'] AND created_at >= '2027-01'\" --desc --limit 20
+  xgsi query Lookup --where \"status IN ['NEW', 'PAID'] AND created_at >= '2027-01'\" --limit 20
   xgsi query ByTag --where \"contains(tags, 'garden') AND contains(tags, 'sale')\"
   xgsi query Lookup --pk 'STATUS#PENDING' --begins-with 2024-06 --desc --limit 20
   xgsi query ByTag --pk garden --eq eu --between 10 50 --output json")]
     Query(Box<QueryArguments>),
+    /// Count and add up what a query would give, from the index's totals if it keeps them
+    #[command(after_help = "Examples:
+  xgsi total Orders --where \"status = 'PAID' AND created_at >= '2027-01'\" --by-bucket
+  xgsi total Scores --pk global --gt 4200 --output json")]
+    Total {
+        #[command(flatten)]
+        keys: Box<KeyArguments>,
+        /// One line for each bucket that has entries
+        #[arg(long)]
+        by_bucket: bool,
+    },
     /// Answer DynamoDB's own Query on xgsi's indexes, on loopback, for any AWS SDK
     #[command(after_help = "Example:\n  xgsi serve --table App --port 8100")]
     Serve {
@@ -247,7 +258,7 @@ impl Scan {
 pub struct QueryArguments {
     #[command(flatten)]
     pub keys: KeyArguments,
-    /// Highest sort key first
+    /// Reverse the index's order
     #[arg(long)]
     pub desc: bool,
     /// Stop after this many, and print a cursor to stderr if there may be more

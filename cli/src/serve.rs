@@ -77,8 +77,12 @@ impl Endpoint {
 
     async fn query(&self, body: &[u8]) -> Result<String, Refusal> {
         let request = WireQuery::parse(body, &self.table)?;
-        let mut query = request.query(&*self.reader.index(request.index_name(), self.allow_stale).await?)?;
+        let index = self.reader.index(request.index_name(), self.allow_stale).await?;
+        let mut query = request.query(&index)?;
         query.allow_stale = self.allow_stale;
+        if request.is_total(&index) {
+            return Ok(request.answer_total(&self.reader.total(&query).await?));
+        }
         request.answer(self.reader.page(&query).await?)
     }
 

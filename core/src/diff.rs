@@ -63,6 +63,11 @@ impl<'a> Write<'a> {
         }
     }
 
+    /// What its row adds to the totals afterwards.
+    pub fn share(&self) -> Option<&str> {
+        if let Self::Put { entry } = self { entry.share() } else { None }
+    }
+
     /// Bytes that it sends.
     pub fn size(&self) -> usize {
         match self {
@@ -88,6 +93,8 @@ pub struct KeyChange<'a> {
     pub write: Write<'a>,
     /// Whether an old image yields the key, so that an older write could overtake this one.
     pub supersedes: bool,
+    /// What the entry at the key added to the totals before the run.
+    pub replaced_share: Option<Box<str>>,
 }
 
 /// An item before and after one write. `None` where it did not exist.
@@ -123,12 +130,13 @@ fn compare<'a>(old: Vec<Entry<'a>>, new: Vec<Entry<'a>>) -> Vec<Touched<'a>> {
         verdict
     };
     let touched = |pair: EitherOrBoth<Entry<'a>>| {
+        let replaced_share = pair.as_ref().left().and_then(Entry::share).map(Box::from);
         let (changed, supersedes, write) = match pair {
             EitherOrBoth::Left(old) => (true, true, Write::Delete { key: old.key }),
             EitherOrBoth::Right(entry) => (true, false, Write::Put { entry }),
             EitherOrBoth::Both(old, entry) => (differ(&old, &entry), true, Write::Put { entry }),
         };
-        Touched { change: KeyChange { write, supersedes }, changed }
+        Touched { change: KeyChange { write, supersedes, replaced_share }, changed }
     };
     old.into_iter().merge_join_by(new, |old, new| old.key.cmp(&new.key)).map(touched).collect()
 }
@@ -138,6 +146,7 @@ fn follow<'a>(earlier: Vec<Touched<'a>>, later: Vec<Touched<'a>>) -> Vec<Touched
     let merge = |earlier: Touched<'a>, mut later: Touched<'a>| {
         later.changed |= earlier.changed;
         later.change.supersedes |= earlier.change.supersedes;
+        later.change.replaced_share = earlier.change.replaced_share;
         later
     };
     pairs.map(|pair| pair.reduce(merge)).collect()

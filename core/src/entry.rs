@@ -2,7 +2,7 @@
 //!
 //! They depend on the item and the definition alone, come in order of key with no key twice, and each fits DynamoDB.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use serde::{Deserialize, Serialize, Serializer, ser::SerializeMap};
 use smallvec::SmallVec;
@@ -13,7 +13,8 @@ use crate::{
     json::Text,
     key::{self, PK, SK},
     limits::ITEM_BYTES,
-    names::{control_table, derived_table},
+    names::{control_table, derived_table, totals_table},
+    totals::Group,
 };
 
 /// Holds the whole encoded sort value when `xgsi_sk` cannot.
@@ -22,6 +23,8 @@ pub const ORDER: &str = "xgsi_order";
 pub const FETCH: &str = "xgsi_fetch";
 /// Holds the reason in a violation's row.
 pub const VIOLATION: &str = "xgsi_violation";
+/// Holds what an entry adds to the totals, in an index that has them. Only there is the name reserved.
+pub const SHARE: &str = "xgsi_total";
 /// Attributes that xgsi adds to entries.
 pub const RESERVED: [&str; 5] = [PK, SK, ORDER, FETCH, VIOLATION];
 
@@ -65,6 +68,8 @@ pub struct Index {
     pub key_schema: KeySchema,
     /// The derived table's name.
     pub table: String,
+    /// The name of the table that holds its totals, if it has any.
+    pub totals_table: Option<String>,
     control_table: String,
     /// The top-level scalars that each rule's key names.
     named: Vec<BTreeSet<String>>,
@@ -88,6 +93,7 @@ pub struct Entry<'a> {
     pub size: usize,
     order: Option<String>,
     content: Content,
+    share: Option<Arc<str>>,
     index: &'a Index,
     item: &'a Item,
 }
@@ -100,14 +106,21 @@ impl Index {
             let paths = rule.placeholders().filter(|it| !it.has_fan()).flat_map(Placeholder::paths);
             paths.filter(|path| path.is_top_level()).map(|path| path.attribute().to_owned()).collect()
         };
+        let derived = derived_table(table, &id.index, id.generation);
         Self {
+            totals_table: definition.totals.as_ref().map(|_| totals_table(&derived)),
             named: definition.rules.iter().map(named).collect(),
-            table: derived_table(table, &id.index, id.generation),
+            table: derived,
             control_table: control_table(table),
             id,
             definition,
             key_schema,
         }
+    }
+
+    /// Its derived table, and that of its totals if it has any.
+    pub fn tables(&self) -> impl Iterator<Item = &str> {
+        std::iter::once(self.table.as_str()).chain(self.totals_table.as_deref())
     }
 
     /// The table that holds the row with this key.
@@ -126,6 +139,10 @@ impl Index {
                     encode(&values, rule, shard, id)
                         .ok_or_else(|| NoKey::Violation("a key is not a valid number".into()))
                 });
+                let key = key.and_then(|key| match self.totals_table.is_some() && Group::of(self, &key.0).is_none() {
+                    true => Err(NoKey::Violation("the first sort part is too long for a bucket".into())),
+                    false => Ok(key),
+                });
                 match key {
                     Ok((key, order)) => entries.push(self.row(item, key, order, Content::Projected(1 << at))),
                     Err(NoKey::Violation(reason)) if violation.is_none() => {
@@ -143,6 +160,12 @@ impl Index {
             entries.clear();
             violation = Some(format!("the item has more than {most} entries (max_entries)"));
         }
+        if let Some(totals) = self.definition.totals.as_ref().filter(|_| !entries.is_empty()) {
+            let (share, unfit) = totals.share(item);
+            let share = Arc::<str>::from(share);
+            entries.iter_mut().for_each(|entry| entry.share = Some(share.clone()));
+            violation = violation.or(unfit);
+        }
         if let Some(reason) = violation {
             let (sk, _) = key::sort_key(String::new(), id);
             let key = EntryKey { violation: true, pk: self.id.violations_partition(), sk };
@@ -155,7 +178,7 @@ impl Index {
     }
 
     fn row<'a>(&'a self, item: &'a Item, key: EntryKey, order: Option<String>, content: Content) -> Entry<'a> {
-        Entry { key, size: 0, order, content, index: self, item }
+        Entry { key, size: 0, order, content, share: None, index: self, item }
     }
 
     /// Each shard, as its partition keys name it.
@@ -235,7 +258,10 @@ fn collapse(entries: &mut Vec<Entry>) -> usize {
 fn measure(entries: &mut [Entry]) {
     let weigh = |entry: &Entry| {
         entry.attributes().fold((0, false), |(size, clashes), (name, value)| {
-            (size + name.len() + value.size(), clashes || RESERVED.contains(&name))
+            (
+                size + name.len() + value.size(),
+                clashes || RESERVED.contains(&name) || entry.share.is_some() && name == SHARE,
+            )
         })
     };
     // Entries of one rule hold the same attributes, so a large item is walked once, not once for each.
@@ -272,7 +298,16 @@ impl<'a> Entry<'a> {
             Content::Violation(reason) => Some((VIOLATION, reason.as_str())),
         };
         let order = self.order.as_deref().map(|order| (ORDER, order));
-        [(PK, self.key.pk.as_str()), (SK, self.key.sk.as_str())].into_iter().chain(order).chain(marker)
+        [(PK, self.key.pk.as_str()), (SK, self.key.sk.as_str())]
+            .into_iter()
+            .chain(order)
+            .chain(marker)
+            .chain(self.share().map(|share| (SHARE, share)))
+    }
+
+    /// What it adds to the totals: 1, and then each summand.
+    pub fn share(&self) -> Option<&str> {
+        self.share.as_deref()
     }
 
     /// The item that yields it.

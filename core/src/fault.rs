@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use serde::{Deserialize, de::IgnoredAny};
 
-use crate::printable;
+use crate::{Item, printable};
 
 /// What a failure means for the caller.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,12 +48,58 @@ pub struct Fault {
     pub table: Option<Box<str>>,
     /// AWS's id for the request, if it answered.
     pub request_id: Option<Box<str>>,
+    /// For a conditional request that was turned down, one for each of its writes.
+    pub reasons: Box<[Reason]>,
+}
+
+/// Why one write of a conditional request was not made.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct Reason {
+    code: Option<Box<str>>,
+    /// The stored row, if its condition failed and it exists.
+    pub item: Option<Item>,
+}
+
+impl Reason {
+    /// Whether its condition failed.
+    pub fn is_unmet(&self) -> bool {
+        self.code.as_deref() == Some("ConditionalCheckFailed")
+    }
+
+    /// Whether another request was writing its row.
+    pub fn is_contended(&self) -> bool {
+        self.code.as_deref() == Some("TransactionConflict")
+    }
+
+    /// Whether its row's table or partition had no capacity left.
+    pub fn is_throttled(&self) -> bool {
+        matches!(
+            self.code.as_deref(),
+            Some("ThrottlingError" | "ProvisionedThroughputExceeded" | "RequestLimitExceeded")
+        )
+    }
+}
+
+/// Leaves the row out, since faults end up in logs.
+impl std::fmt::Debug for Reason {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.code.fmt(formatter)
+    }
 }
 
 impl Fault {
     /// A fault that xgsi itself found.
     pub fn new(kind: FaultKind, operation: &'static str, message: impl Into<String>) -> Self {
-        Self { kind, operation, code: format!("{kind:?}"), message: message.into(), table: None, request_id: None }
+        Self {
+            kind,
+            operation,
+            code: format!("{kind:?}"),
+            message: message.into(),
+            table: None,
+            request_id: None,
+            reasons: Box::default(),
+        }
     }
 
     /// A fault from another library's error, with all of its causes.
@@ -88,6 +134,34 @@ impl Fault {
             },
         };
         Self { code: code.to_owned(), ..Self::new(kind, operation, message) }
+    }
+
+    /// The same, with what the body of the error response says of each write.
+    pub fn with_reasons(self, body: &[u8]) -> Self {
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "PascalCase")]
+        struct Body {
+            cancellation_reasons: Option<Box<[Reason]>>,
+            item: Option<Item>,
+        }
+        let body = || serde_json::from_slice::<Body>(body).unwrap_or_default();
+        let lone = |code: &str, item| Box::from([Reason { code: Some(code.into()), item }]);
+        let reasons = match self.code.as_str() {
+            "ConditionalCheckFailedException" => {
+                return Self { reasons: lone("ConditionalCheckFailed", body().item), ..self };
+            }
+            "TransactionConflictException" => return Self { reasons: lone("TransactionConflict", None), ..self },
+            "TransactionCanceledException" => body().cancellation_reasons.unwrap_or_default(),
+            _ => return self,
+        };
+        let kind = if reasons.iter().any(|reason| reason.is_unmet() || reason.is_contended()) {
+            FaultKind::Conflict
+        } else if reasons.is_empty() || reasons.iter().any(Reason::is_throttled) {
+            FaultKind::Throttled
+        } else {
+            FaultKind::Rejected
+        };
+        Self { kind, reasons, ..self }
     }
 
     /// The same, with the table that its request named.

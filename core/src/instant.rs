@@ -36,7 +36,13 @@ pub fn from_count(count: &Number, unit: u32) -> Option<CompactString> {
 /// Whether an instant could start with this text.
 pub fn is_start(text: &str) -> bool {
     let fits = |(it, model): (u8, u8)| if model.is_ascii_digit() { it.is_ascii_digit() } else { it == model };
-    text.len() <= FIRST.len() && text.bytes().zip(FIRST.bytes()).all(fits)
+    let has_a_real_date = || text.get(..DATE_BYTES).is_none_or(|date| from_text(date).is_some());
+    text.len() <= FIRST.len() && text.bytes().zip(FIRST.bytes()).all(fits) && has_a_real_date()
+}
+
+/// The instant's first characters, if no earlier instant starts with them; otherwise all of it.
+pub fn shortened(instant: &str, length: usize) -> &str {
+    instant.split_at_checked(length).filter(|(_, rest)| FIRST.ends_with(rest)).map_or(instant, |(start, _)| start)
 }
 
 /// As [`from_text`], but a query may also give a year or a month, for its first moment.

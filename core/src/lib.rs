@@ -25,6 +25,7 @@ pub mod rows;
 pub mod table;
 mod text;
 pub mod time;
+pub mod totals;
 mod value;
 pub mod wire;
 
@@ -35,7 +36,7 @@ pub use self::{
     key::{ItemId, KeySchema},
     names::IndexId,
     number::{InvalidNumber, Number},
-    query::{Cursor, Query, QueryError},
+    query::{Cursor, Query, QueryError, Total},
     range::Range,
     text::{closest, printable, steers_display},
     value::{Item, Scalar, Value},

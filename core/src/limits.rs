@@ -45,6 +45,14 @@ pub const ENTRIES: usize = 10_000;
 pub const FILTERS: usize = 16;
 /// The longest prefix that `prefixes` makes, in characters.
 pub const PREFIX_CHARACTERS: usize = 64;
+/// Paths in `sum`. An update of all their bands fits DynamoDB's 4 KB for an expression.
+pub const SUMS: usize = 16;
+/// Rows over which contending writers spread one key's totals.
+pub const SLOTS: u8 = 64;
+/// The first sort part of an index with buckets, as it is encoded. `xgsi_sk` holds that much whole.
+pub const BUCKETED_PART_BYTES: usize = 900;
+/// Actions in one `TransactWriteItems`.
+pub const TRANSACTION_ACTIONS: usize = 100;
 /// Partitions that one condition reads, shards apart.
 pub const PARTITIONS: usize = 100;
 /// What a query will hold to put entries in order whose sort keys differ only past the stored length.

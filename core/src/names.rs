@@ -34,8 +34,22 @@ pub fn derived_table(table: &str, index: &str, generation: u32) -> String {
     format!("{table}.xgsi.{index}.{generation}")
 }
 
-/// The generation of `table` whose derived table would have this name.
+const TOTALS_SUFFIX: &str = ".totals";
+
+/// The name of the table that holds a derived table's totals.
+pub fn totals_table(derived: &str) -> String {
+    format!("{derived}{TOTALS_SUFFIX}")
+}
+
+/// The names of the tables that a generation has: its derived table, and one for totals if it keeps any.
+pub fn own_tables(table: &str, id: &IndexId) -> [String; 2] {
+    let derived = derived_table(table, &id.index, id.generation);
+    [derived.clone(), totals_table(&derived)]
+}
+
+/// The generation of `table` whose derived table or totals table would have this name.
 pub fn generation_named(table: &str, name: &str) -> Option<IndexId> {
+    let name = name.strip_suffix(TOTALS_SUFFIX).unwrap_or(name);
     let (index, number) = name.strip_prefix(&control_table(table))?.strip_prefix('.')?.split_once('.')?;
     let id = IndexId { index: index.to_owned(), generation: number.parse().ok()? };
     (derived_table(table, index, id.generation) == name).then_some(id)

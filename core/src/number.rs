@@ -95,9 +95,14 @@ impl Number {
         Self::from_exact(&(value - excess))
     }
 
+    /// A sum, which may have more digits than DynamoDB holds.
+    pub(crate) fn of_any_length(value: &BigDecimal) -> Self {
+        Self(value.normalized().to_plain_string().into())
+    }
+
     /// The number with this value, unless DynamoDB could not hold it.
     pub(crate) fn from_exact(value: &BigDecimal) -> Option<Self> {
-        value.normalized().to_plain_string().parse().ok()
+        Self::of_any_length(value).as_str().parse().ok()
     }
 
     /// This times `factor`, rounded down.

@@ -21,7 +21,7 @@ pub mod internal;
 mod reader;
 
 pub use xgsi_core::{
-    Cursor, Index, IndexId, InvalidNumber, Item, Number, Query, QueryError, Range, Scalar, Value,
+    Cursor, Index, IndexId, InvalidNumber, Item, Number, Query, QueryError, Range, Scalar, Total, Value,
     catalog::Cause,
     fault::{Fault, FaultKind},
     query::Page,

@@ -8,7 +8,7 @@ use xgsi_core::{
     Index, Query, QueryError,
     catalog::Catalog,
     fault::{Fault, FaultKind},
-    query::{Next, Page, Pager, Request, first_requests, served},
+    query::{Machine, Next, Page, Pager, Request, Total, first_requests, served, total},
     rows::Rows,
 };
 
@@ -57,15 +57,28 @@ impl Reader {
 
     /// One page: up to the query's limit, or about 1 MB.
     pub async fn page(&self, query: &Query) -> Result<Page, QueryError> {
-        let index = self.index_for(query).await?;
-        match self.read(index, query).await {
+        self.answer(query, |index| self.pager.page(index, query.clone())).await
+    }
+
+    /// The count and sums of all that the query matches. An index without totals has its entries counted.
+    pub async fn total(&self, query: &Query) -> Result<Total, QueryError> {
+        Ok(self.answer(query, |index| total(index, query.clone(), false)).await?.remove(0))
+    }
+
+    /// The same for each bucket that has such entries, in the query's order.
+    pub async fn totals_by_bucket(&self, query: &Query) -> Result<Vec<Total>, QueryError> {
+        self.answer(query, |index| total(index, query.clone(), true)).await
+    }
+
+    async fn answer<T>(&self, query: &Query, start: impl Fn(Arc<Index>) -> Machine<T>) -> Result<T, QueryError> {
+        match self.drive(start(self.index_for(query).await?)).await {
             // The cached catalog may be behind a switch, or a drop.
             Err(QueryError::OtherGeneration { .. }) => {}
             Err(QueryError::Aws(fault)) if fault.kind == FaultKind::Missing => {}
             result => return result,
         }
         self.catalog.refresh().await?;
-        self.read(self.index_for(query).await?, query).await
+        self.drive(start(self.index_for(query).await?)).await
     }
 
     /// Page after page, until the query's limit or the end. All come from the generation that gave
@@ -74,7 +87,7 @@ impl Reader {
         stream::try_unfold(Some((query, None)), move |state: Option<(Query, Option<Arc<Index>>)>| async move {
             let Some((mut query, pinned)) = state else { return Ok(None) };
             let page = match pinned {
-                Some(index) => self.read(index, &query).await?,
+                Some(index) => self.drive(self.pager.page(index, query.clone())).await?,
                 None => self.page(&query).await?,
             };
             query.cursor = page.cursor.clone();
@@ -98,14 +111,14 @@ impl Reader {
         first_requests(&*self.index_for(query).await?, query)
     }
 
-    async fn read(&self, index: Arc<Index>, query: &Query) -> Result<Page, QueryError> {
-        let (mut machine, mut answers) = (self.pager.page(index, query.clone()), Vec::new());
+    async fn drive<T>(&self, mut machine: Machine<T>) -> Result<T, QueryError> {
+        let mut answers = Vec::new();
         loop {
             match machine.advance(answers)? {
                 Next::Ask(requests) => {
                     answers = stream::iter(requests).map(|it| self.send(it)).buffered(AT_ONCE).try_collect().await?;
                 }
-                Next::Done(page) => return Ok(page),
+                Next::Done(result) => return Ok(result),
             }
         }
     }

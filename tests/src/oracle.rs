@@ -17,9 +17,11 @@ pub enum Shape {
     ByScore,
     ByWord,
     ByPiece,
+    Summed,
+    CountedTags,
 }
 
-pub const SHAPES: [Shape; 7] = [
+pub const SHAPES: [Shape; 9] = [
     Shape::ByStatus,
     Shape::ByStatusAndDay,
     Shape::ByTag,
@@ -27,6 +29,8 @@ pub const SHAPES: [Shape; 7] = [
     Shape::ByScore,
     Shape::ByWord,
     Shape::ByPiece,
+    Shape::Summed,
+    Shape::CountedTags,
 ];
 
 /// Each status as a key's prefixes, and each score's floor in descending order, as the formats page spells them.
@@ -92,6 +96,8 @@ impl Shape {
                  sort = [\"{PK|split:'P':-1}\", '{note|time:s}']
                  projection = 'keys_only'"
                 .to_owned(),
+            Self::Summed => "partition = '{status}'\nsort = '{day}'\nprojection = ['note', 'score']\nsum = ['score']\nbucket = 'value'".to_owned(),
+            Self::CountedTags => "partition = '{tags[]}'\nprojection = ['note']\ncount = true".to_owned(),
             Self::ByTag => "when = 'note > 0'\npartition = '{tags[]}'\nprojection = 'all'".to_owned(),
             Self::Overloaded => format!(
                 "projection = ['note']
@@ -114,6 +120,11 @@ impl Shape {
             let is_kept = |name: &str| ["PK", "SK"].contains(&name) || kept.contains(&name) || self == Self::ByTag;
             let mut row: Item =
                 item.iter().filter(|(name, _)| is_kept(name)).map(|(name, it)| (name, it.clone())).collect();
+            match (self, item.get("score").and_then(Value::as_number)) {
+                (Self::Summed, score) => row.insert("xgsi_total", format!("1 {}", score.map_or("0", Number::as_str))),
+                (Self::CountedTags, _) => row.insert("xgsi_total", "1"),
+                _ => {}
+            }
             row.insert("xgsi_pk", partition);
             row.insert("xgsi_sk", Vec::from_iter(sort.into_iter().chain([text("PK"), text("SK")])).join("\u{1}"));
             row
@@ -123,7 +134,11 @@ impl Shape {
                 let tags = item.get("tags").and_then(Value::members).unwrap_or_default();
                 tags.iter().filter_map(Value::as_str).map(|tag| row(tag, None, &[])).collect()
             }
-            (Self::Overloaded | Self::ByStatusAndDay, _) if text("day").is_empty() => Vec::new(),
+            (Self::CountedTags, _) => {
+                let tags = item.get("tags").and_then(Value::members).unwrap_or_default();
+                tags.iter().filter_map(Value::as_str).map(|tag| row(tag, None, &["note"])).collect()
+            }
+            (Self::Overloaded | Self::ByStatusAndDay | Self::Summed, _) if text("day").is_empty() => Vec::new(),
             (Self::Overloaded, _) if text("SK") == "PROFILE" => {
                 vec![row(&format!("DAY#{}", text("day").to_lowercase()), Some(text("PK")), &["day", "note"])]
             }
@@ -147,6 +162,7 @@ impl Shape {
                 let prefixes = PREFIXES.iter().filter(|(own, _)| *own == status).flat_map(|(_, prefixes)| *prefixes);
                 prefixes.filter_map(|prefix| Some(row(prefix, Some(floor?.1), &["score"]))).collect()
             }
+            (Self::Summed, status) => vec![row(status, Some(text("day")), &["status", "day", "note", "score"])],
             (Self::ByStatus, status) => vec![row(status, None, &["status", "note"])],
             (Self::ByStatusAndDay, status) => vec![row(status, Some(text("day")), &["status", "day"])],
             (Self::Overloaded, status) => {
@@ -162,7 +178,8 @@ impl Shape {
 
     /// Whether the item must be listed as a violation.
     pub fn is_violated_by(self, item: &Item) -> bool {
-        let reads_status = self != Self::ByTag && (self != Self::Overloaded || item.text("SK") == Some("ORDER"));
+        let reads_status = !matches!(self, Self::ByTag | Self::CountedTags)
+            && (self != Self::Overloaded || item.text("SK") == Some("ORDER"));
         reads_status
             && item
                 .get("status")

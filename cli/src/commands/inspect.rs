@@ -7,7 +7,7 @@ use xgsi_processor::admin::IndexView;
 use crate::{
     args::Global,
     output::json,
-    values::{parse_key, show_parts},
+    values::{parse_key, show, show_parts},
 };
 
 pub async fn run(global: &Global, key: &str) -> Result<()> {
@@ -32,9 +32,16 @@ fn describe(view: &IndexView) -> String {
     });
     let entries = view.entries.iter().map(|entry| {
         let state = entry.drift.map_or("stored", |drift| drift.name());
+        let adds = entry.adds.as_ref().map(|share| {
+            let sums = share.sum.iter().map(|(path, amount)| format!(", {amount} to {path}")).join("");
+            let bucket = share.bucket.iter().map(|bucket| format!(", in bucket {}", show(bucket))).join("");
+            format!("\n    adds 1 to the count{sums}{bucket}")
+        });
         match &entry.violation {
             Some(reason) => format!("  violation, {state}: {reason}"),
-            None => format!("  entry, {state}: {} {}", json(&entry.key.pk), json(&entry.key.sk)),
+            None => {
+                format!("  entry, {state}: {} {}{}", json(&entry.key.pk), json(&entry.key.sk), adds.unwrap_or_default())
+            }
         }
     });
     [format!("{} generation {} ({})", view.id.index, view.id.generation, view.state.name())]

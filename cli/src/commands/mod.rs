@@ -10,6 +10,7 @@ mod plan;
 mod query;
 mod services;
 mod status;
+mod total;
 mod verify;
 
 use std::{io::Write, process::ExitCode};
@@ -42,6 +43,7 @@ pub async fn run(command: Command, global: Global) -> Result<ExitCode> {
         Command::Plan { sample, rates } => plan::run(global, sample, &rates).await?,
         Command::Apply { yes, no_activate, scan } => apply::run(global, yes, !no_activate, &scan).await?,
         Command::Query(arguments) => query::run(global, &arguments).await?,
+        Command::Total { keys, by_bucket } => total::run(global, &keys, by_bucket).await?,
         Command::Inspect { key } => inspect::run(global, &key).await?,
         Command::Backfill { index, into_gsi: None, scan, .. } => backfill::rescan(global, &index, &scan).await?,
         Command::Backfill { index, into_gsi: Some(gsi), only_writer, yes, scan } => {

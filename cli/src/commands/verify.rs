@@ -33,6 +33,7 @@ pub async fn run(global: &Global, index: Option<&str>, work: Work, scan: &Scan) 
         "dangling": total(|it| it.dangling),
         "different": total(|it| it.different),
         "repaired": total(|it| it.repaired),
+    "wrong_totals": total(|it| it.wrong_totals),
         "items": tally.items,
         "entries": tally.entries,
         "read_units": tally.read_units,
@@ -60,6 +61,15 @@ pub fn describe(tally: &Tally) -> String {
         lines.extend(
             findings.examples.iter().map(|(drift, key)| format!("{} in {index}: {}", drift.name(), show_key(key))),
         );
+        let buckets = |number| count(number, "key or bucket", "keys or buckets");
+        if findings.wrong_totals > 0 {
+            let (wrong, mended) = (buckets(findings.wrong_totals), findings.repaired_totals);
+            lines.push(format!("{index} has wrong totals for {wrong}; {mended} repaired."));
+        }
+        if findings.unchecked_totals > 0 {
+            let unchecked = buckets(findings.unchecked_totals);
+            lines.push(format!("{index}: the totals of {unchecked} were too busy or too large to check."));
+        }
         if findings.misreported_violations > 0 {
             lines.push(format!(
                 "{index} lists {} wrongly.",

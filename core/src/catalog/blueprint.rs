@@ -39,7 +39,8 @@ impl StoredBlueprint {
         if oldest.lacking(&plain.definition).is_none() {
             return plain;
         }
-        let definition = Definition { rules: Vec::new(), projection: Projection::KeysOnly, shards: 1, max_entries: 1 };
+        let definition =
+            Definition { rules: Vec::new(), projection: Projection::KeysOnly, shards: 1, max_entries: 1, totals: None };
         Self { definition, key_schema: KeySchema(Vec::new()), nested: Some(Box::new(plain)) }
     }
 }

@@ -99,12 +99,15 @@ pub struct Generation {
     pub published_at: Time,
     /// Set while it may have missed changes.
     pub stale: Option<Stale>,
-    /// DynamoDB's id for its derived table as last seen, or [`Generation::NO_TABLE`].
+    /// DynamoDB's ids for its tables as last seen, with a space between them, or [`Generation::NO_TABLE`].
     #[serde(default)]
     pub table_id: Option<String>,
     /// Whether the file that was last applied has another definition, so that its build must not activate it.
     #[serde(default)]
     pub is_abandoned: bool,
+    /// Whether one of its two tables was replaced, so that its totals need not be those of its entries.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub are_totals_doubted: bool,
 }
 
 impl Generation {

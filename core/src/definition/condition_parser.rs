@@ -203,9 +203,14 @@ fn bound_value(input: &mut &str, bindings: Option<&Bindings>) -> Parsed<Arc<Valu
     let name = (':', take_while(1.., is_bare)).take().parse_next(input)?;
     match bindings.map(|bindings| bindings.values.get(name)) {
         Some(Some(value)) => Ok(value.clone()),
-        Some(None) => {
-            refuse(input, start, ("this value is not defined", "add it to ExpressionAttributeValues, or bind it"))
-        }
+        Some(None) => refuse(
+            input,
+            start,
+            (
+                "this value is not defined",
+                "write the value itself, or give it in ExpressionAttributeValues or with Query::bind",
+            ),
+        ),
         None => refuse(input, start, ("a condition here has no :placeholders", "write the value itself, like 'PAID'")),
     }
 }

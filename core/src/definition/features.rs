@@ -12,7 +12,9 @@ use super::{Definition, Rule, Template};
 /// What the first release reads. It says nothing of its features, so silence means these.
 const FIRST: [&str; 5] = ["lower", "number", "pad", "prefix", "upper"];
 /// What later releases read too.
-const LATER: [&str; 10] = ["desc", "floor", "fold", "keys", "or", "prefixes", "split", "time", "words", INFERRED];
+const LATER: [&str; 11] =
+    [TOTALS, "desc", "floor", "fold", "keys", "or", "prefixes", "split", "time", "words", INFERRED];
+const TOTALS: &str = "count";
 const INFERRED: &str = "a number without :N";
 
 /// The names of filters, and of settings that not every release has.
@@ -36,7 +38,8 @@ impl Features {
     pub fn lacking(&self, definition: &Definition) -> Option<&'static str> {
         let parts = || definition.rules.iter().flat_map(Rule::parts);
         let inferred = parts().any(|part| part.infers_type).then_some(INFERRED);
-        let mut used = parts().flat_map(Template::filter_names).chain(inferred);
+        let mut used =
+            parts().flat_map(Template::filter_names).chain(inferred).chain(definition.totals.as_ref().map(|_| TOTALS));
         used.find(|feature| !self.0.contains(*feature))
     }
 }

@@ -10,10 +10,13 @@ use toml::{
 };
 
 use super::{
-    Condition, Config, Definition, DefinitionError, KeyHalf, LONGEST_SETTLE, Projection, Rule, SHORTEST_SETTLE,
-    TableSettings, Template, diagnostic::Problem, document::Node,
+    Bucket, Condition, Config, Definition, DefinitionError, KeyHalf, LONGEST_SETTLE, Projection, Rule, SHORTEST_SETTLE,
+    TableSettings, Template, Totals, diagnostic::Problem, document::Node,
 };
-use crate::{limits, names::derived_table};
+use crate::{
+    limits,
+    names::{derived_table, totals_table},
+};
 
 impl Config {
     /// Parses the text of a definitions file. `path` only labels errors.
@@ -74,10 +77,12 @@ fn config(root: Node) -> Result<Config, Problem> {
     }
     let mut indexes = IndexMap::new();
     for node in named_sections(index, limits::INDEXES, "indexes")? {
-        if derived_table(name, node.key, 9999).len() > limits::TABLE_NAME_BYTES {
+        let (definition, derived) = (definition(node)?, derived_table(name, node.key, 9999));
+        let longest = if definition.totals.is_some() { totals_table(&derived) } else { derived };
+        if longest.len() > limits::TABLE_NAME_BYTES {
             return Err(node.refuse("this index's table name would be over 255 bytes", "shorten the index's name"));
         }
-        indexes.insert(node.key.to_owned(), definition(node)?);
+        indexes.insert(node.key.to_owned(), definition);
     }
     Ok(Config {
         table: name.to_owned(),
@@ -150,8 +155,18 @@ fn table_settings(node: Node) -> Result<TableSettings, Problem> {
 }
 
 fn definition(node: Node) -> Result<Definition, Problem> {
-    let [when, partition, sort, projected, shards, max_entries, entity] =
-        node.fields(["when", "partition", "sort", "projection", "shards", "max_entries", "entity"])?;
+    let [when, partition, sort, projected, shards, max_entries, entity, count, sum, bucket] = node.fields([
+        "when",
+        "partition",
+        "sort",
+        "projection",
+        "shards",
+        "max_entries",
+        "entity",
+        "count",
+        "sum",
+        "bucket",
+    ])?;
     let entities = named_sections(entity, limits::RULES, "entity rules")?;
     let rules = match (entities.is_empty(), when.or(partition).or(sort)) {
         (true, _) => vec![rule(node, None, [when, partition, sort])?],
@@ -165,6 +180,7 @@ fn definition(node: Node) -> Result<Definition, Problem> {
         node.refuse("this index has no projection", "add projection = \"keys_only\", \"all\" or a list of attributes")
     })?;
     let definition = Definition {
+        totals: totals([count, sum, bucket], rules[0].sort.first())?,
         rules,
         projection: projection(projected)?,
         shards: shards.map_or(Ok(1), |node| node.integer(1..=limits::SHARDS.into()))? as u32,
@@ -176,6 +192,35 @@ fn definition(node: Node) -> Result<Definition, Problem> {
         return Err(node.refuse("this index's definition is larger than 256 KiB", "split it into two indexes"));
     }
     Ok(definition)
+}
+
+fn totals([count, sum, bucket]: [Option<Node>; 3], first_sort: Option<&Template>) -> Result<Option<Totals>, Problem> {
+    let summands = sum.map(|node| node.one_or_many()).unwrap_or_default();
+    if let Some(extra) = summands.get(limits::SUMS) {
+        return Err(extra.refuse(format!("there are more than {} sums", limits::SUMS), "move some to another index"));
+    }
+    let sum: Vec<_> = summands.iter().map(|node| node.parse(Totals::summand)).try_collect()?;
+    match (count, count.map(|node| node.flag()).transpose()?.unwrap_or(!sum.is_empty()), bucket) {
+        (_, true, _) => {}
+        (Some(count), false, _) if !sum.is_empty() => {
+            return Err(count.refuse("sums need the count", "remove this line"));
+        }
+        (_, false, Some(bucket)) => return Err(bucket.refuse("a bucket divides totals", "add count = true, or a sum")),
+        (_, false, None) => return Ok(None),
+    }
+    let fitted = |node: Node| {
+        let bucket = node.parse(Bucket::parse)?;
+        let part =
+            first_sort.ok_or_else(|| node.refuse("a bucket divides the sort key", "add sort, or remove this line"))?;
+        match bucket.takes().filter(|takes| *takes != part.kind()) {
+            None => Ok(bucket),
+            Some(takes) => Err(node.refuse(
+                format!("this bucket takes type {takes}, but the first sort part has type {}", part.kind()),
+                "use prefix:N for text, floor:N for a number, or value",
+            )),
+        }
+    };
+    Ok(Some(Totals::new(sum, bucket.map(fitted).transpose()?)))
 }
 
 fn entity_rules(entities: &[Node]) -> Result<Vec<Rule>, Problem> {

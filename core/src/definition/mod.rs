@@ -22,6 +22,7 @@ mod template;
 mod template_parser;
 #[cfg(test)]
 mod tests;
+mod totals;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -49,6 +50,7 @@ pub use self::{
     syntax::SyntaxError,
     template::{NoKey, Template},
     template_parser::KeyHalf,
+    totals::{Bucket, Totals},
 };
 use crate::Scalar;
 
@@ -128,6 +130,9 @@ pub struct Definition {
     pub shards: u32,
     /// The most entries that one item may have.
     pub max_entries: usize,
+    /// What it adds up for each key, if anything.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub totals: Option<Totals>,
 }
 
 impl Definition {
@@ -156,6 +161,7 @@ impl Definition {
 impl PartialEq for Definition {
     fn eq(&self, other: &Self) -> bool {
         self.has_same_rules(other)
+            && self.totals == other.totals
             && (&self.projection, self.shards, self.max_entries) == (&other.projection, other.shards, other.max_entries)
     }
 }

@@ -79,6 +79,9 @@ impl Placeholder {
         }
         let fix = match (value.scalar(), value.members(), self.filters.first()) {
             (Some(kind), _, None) => format!("; if that is meant, write {{{}:{kind}}}", self.path),
+            (Some(kind), _, Some(Filter::Descending)) => {
+                format!("; if that is meant, write {{{}:{kind}|desc}}", self.path)
+            }
             (Some(Scalar::N), _, Some(Filter::Time(None))) => "; for a number, write time:ms or time:s".to_owned(),
             (_, Some(_), _) if !self.path.has_list() => format!("; for each member, write {{{}[]}}", self.path),
             _ => String::new(),

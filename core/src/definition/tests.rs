@@ -12,6 +12,8 @@ tags = { team = "données" }
 [index.Lookup]
 projection = ["Prénom", "Total"]
 shards = 8
+sum = ["price", "meta.net"]
+bucket = "prefix:2"
 
 [index.Lookup.entity.order]
 when = """begins_with(SK, 'ORDER#')
@@ -88,6 +90,12 @@ fn each_mistake_is_named() {
         ("partition = '{a|time:us}'", "ms or s"),
         ("partition = '{a|lower|keys}'", "put it first"),
         ("partition = '{a|lower|or:0}'", "another type"),
+        ("partition = 'A'\nsum = ['{total}']", "with no braces"),
+        ("partition = 'A'\nsum = ['total']\ncount = false", "sums need the count"),
+        ("partition = 'A'\nsort = '{a}'\nbucket = 'value'", "add count = true"),
+        ("partition = 'A'\ncount = true\nbucket = 'value'", "add sort"),
+        ("partition = 'A'\nsort = '{a}'\ncount = true\nbucket = 'floor:10'", "takes type N"),
+        ("partition = 'A'\nsort = '{a}'\ncount = true\nbucket = 'day'", "not a kind of bucket"),
         ("partition = 'A#{a:B}'", "binary value cannot be joined"),
         ("partition = '{a} '", "starts or ends with a space"),
         ("partition = 'A'\nsort = 'T#{total:N}'", "900 would come after 2800"),

@@ -63,8 +63,19 @@ pub(super) fn choose(index: &Index, query: &Query, text: &str) -> Result<Choice,
             }
         }
     }
+    let is_keyed = |demand: &Demand| {
+        is_finished(demand) || definition.rules.iter().flat_map(Rule::placeholders).any(|own| names(own, demand))
+    };
     let (chosen, mut keys): (Vec<usize>, Vec<Vec<Keys>>) = bound.into_iter().unzip();
     match chosen[..] {
+        [] if query.entity.is_none()
+            && refused.iter().all(|(known, _)| *known < demands().count())
+            && demands().all(is_keyed) =>
+        {
+            return Err(refuse(
+                "no one key has all of these attributes; ask each entity apart, and leave finished keys unmixed",
+            ));
+        }
         // The rule that knows the most of the attributes is the one that was meant.
         [] => return Err(refuse(&refused.into_iter().max_by_key(|(known, _)| *known).unwrap_or_default().1)),
         [only] => keys[0] = bind_all(&definition.rules[only], &alternatives, true).map_err(|why| refuse(&why))?,
@@ -72,7 +83,7 @@ pub(super) fn choose(index: &Index, query: &Query, text: &str) -> Result<Choice,
         _ => {
             let entities = chosen.iter().filter_map(|at| definition.rules[*at].name.as_deref()).join(", ");
             return invalid(format!(
-                "several entities give this condition different keys: {}; choose one with --entity",
+                "several entities give this condition different keys: {}; choose one with --entity, or give its finished key",
                 printable(&entities)
             ));
         }

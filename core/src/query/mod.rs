@@ -14,9 +14,10 @@ mod narrow;
 mod page;
 mod plan;
 mod source;
-mod span;
+pub(crate) mod span;
 #[cfg(test)]
 mod tests;
+mod total;
 
 use self::error::invalid;
 pub use self::{
@@ -24,6 +25,7 @@ pub use self::{
     error::QueryError,
     machine::{Machine, Next, Request},
     page::{Page, Pager, first_requests, served},
+    total::{Total, total},
 };
 use crate::{Range, Value, definition::Bindings};
 
@@ -54,7 +56,7 @@ pub struct Query {
     pub equal: Vec<Value>,
     /// A condition on the part after those.
     pub range: Option<Range>,
-    /// Highest sort key first.
+    /// In reverse of the index's order.
     pub descending: bool,
     /// The most entries to give.
     pub limit: Option<usize>,

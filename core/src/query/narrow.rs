@@ -117,16 +117,20 @@ impl Narrowed {
     /// Text stands for an instant, even where the attribute is a number.
     fn timed(self, placeholder: &Placeholder, place: usize) -> Result<Self, Refused> {
         let (text, relation) = (self.text()?, self.relation);
-        let is_cut = matches!(placeholder.filters.get(place + 1), Some(Filter::Prefix(_)));
+        let kept =
+            if let Some(Filter::Prefix(length)) = placeholder.filters.get(place + 1) { Some(*length) } else { None };
         let instant = match relation {
             Relation::Contains => return Err(OTHER_TEST.into()),
             Relation::BeginsWith if instant::is_start(text) => return Ok(self),
             Relation::BeginsWith => None,
             // No instant is a day, so this can only mean the day that the key holds.
-            Relation::Equal if is_cut && instant::is_start(text) => {
+            Relation::Equal if kept.is_some() && instant::is_start(text) => {
                 return Ok(Self { relation: Relation::BeginsWith, ..self });
             }
             Relation::Equal => instant::from_text(text),
+            Relation::Less | Relation::GreaterOrEqual if let Some(length) = kept => {
+                instant::from_bound(text).map(|bound| instant::shortened(&bound, length).into())
+            }
             _ => instant::from_bound(text),
         };
         let instant = instant.ok_or("is compared with text that is not a time, such as 2027-01-05T18:30:00Z")?;
@@ -172,6 +176,9 @@ impl Narrowed {
 
     fn piece(self, placeholder: &Placeholder, place: usize, separator: &str, at: i32) -> Result<Self, Refused> {
         if self.relation == Relation::Contains {
+            if self.text()?.contains(separator) {
+                return Err("is keyed by one piece, so give contains that piece without a separator".into());
+            }
             return Ok(Self { relation: Relation::Equal, is_member: true, ..self });
         }
         let is_whole = i32::try_from(self.text()?.matches(separator).count()).is_ok_and(|ends| ends > at);

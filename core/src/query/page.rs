@@ -15,7 +15,7 @@ use super::{
 use crate::{
     EntryKey, Index, IndexId, Item, Value,
     catalog::{Catalog, Phase},
-    entry::FETCH,
+    entry::{FETCH, SHARE},
     key::{self, PK},
     limits::{BATCH_READS, PAGE_BYTES},
 };
@@ -34,10 +34,18 @@ pub struct Page {
     pub cursor: Option<Cursor>,
     /// The generation that answered.
     pub index: Arc<Index>,
-    /// Each item's place, and the term that gave it.
-    places: Vec<(Position, usize)>,
+    pub(super) places: Vec<Place>,
     /// The partition keys that were read, for each term.
     pub(crate) partitions: Vec<Vec<Vec<Value>>>,
+}
+
+/// Where an item of a page came from.
+#[derive(Debug)]
+pub(super) struct Place {
+    pub position: Position,
+    term: usize,
+    /// What its entry adds to the totals.
+    pub share: Option<Value>,
 }
 
 impl Page {
@@ -48,12 +56,12 @@ impl Page {
 
     /// The sort key of each item, which a computed key is not stored on.
     pub fn sort_keys(&self) -> Vec<Vec<Value>> {
-        self.places.iter().map(|(position, _)| sort_key(&self.index, position)).collect()
+        self.places.iter().map(|place| sort_key(&self.index, &place.position)).collect()
     }
 
     /// The partition key that each item was found under.
     pub(crate) fn partition_keys(&self) -> Vec<Vec<Value>> {
-        self.places.iter().map(|(_, term)| self.partitions[*term][0].clone()).collect()
+        self.places.iter().map(|place| self.partitions[place.term][0].clone()).collect()
     }
 }
 
@@ -105,7 +113,7 @@ impl Pager {
         Machine::new(async move |asker| pager.fill(&asker, index, &query).await)
     }
 
-    async fn fill(&self, asker: &Asker, index: Arc<Index>, query: &Query) -> Result<Page, QueryError> {
+    pub(super) async fn fill(&self, asker: &Asker, index: Arc<Index>, query: &Query) -> Result<Page, QueryError> {
         let plan = Plan::new(&index, query)?;
         let limit = page_limit(&plan, query);
         let expected = self.short_pages.lock().remove(&index.id);
@@ -153,7 +161,7 @@ struct Draft {
     pending: Vec<Row>,
     /// How many of those hold only keys.
     keys_only: usize,
-    results: Vec<((Position, usize), Item)>,
+    results: Vec<(Place, Item)>,
     fetched_bytes: usize,
     /// At the last row that was completed, whether or not it gave a result.
     cursor: Option<Cursor>,
@@ -188,15 +196,19 @@ impl Draft {
 
         let finish = |Row { position, item: mut row, terms }| {
             row.remove(PK)?;
+            let share = index.totals_table.as_ref().and_then(|_| row.remove(SHARE));
             if !needs_base(&row) {
                 let term = plan.accepts(terms, &position, &row, false)?;
-                return Some(((position, term), row));
+                return Some((Place { position, term, share }, row));
             }
             let (id, item) = base.get_key_value(&schema.id(&row)?)?;
             let term = plan.accepts(terms, &position, item, true)?;
             let pk = plan.terms[term].keys_in(index.shard(id)).next()?;
             let key = EntryKey { violation: false, pk, sk: position.sk.to_string() };
-            Some(((position, term), if query.fetch { item.clone() } else { index.projected(item, id, &key)? }))
+            Some((
+                Place { position, term, share },
+                if query.fetch { item.clone() } else { index.projected(item, id, &key)? },
+            ))
         };
         self.results.extend(self.pending.drain(..).filter_map(finish));
         self.keys_only = 0;

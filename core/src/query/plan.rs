@@ -24,6 +24,8 @@ pub(super) struct Term {
     /// The parts of each partition key.
     pub partitions: Vec<Vec<Value>>,
     pub span: Span,
+    /// The values of the first sort part at which the span ends.
+    pub ends: Vec<Value>,
     checks: Vec<Check>,
 }
 
@@ -70,7 +72,11 @@ impl Term {
         }
         let span = Span::new(&index.definition, &keys.equal, &keys.tests)?;
         let is_empty = span.is_empty() || keys.partitions.is_empty();
-        Ok((!is_empty).then_some(Self { partitions: keys.partitions, span, checks: keys.checks }))
+        let ends = match keys.equal.into_iter().next() {
+            Some(first) => vec![first],
+            None => keys.tests.into_iter().map(|(_, value)| value).collect(),
+        };
+        Ok((!is_empty).then_some(Self { partitions: keys.partitions, span, ends, checks: keys.checks }))
     }
 
     /// `xgsi_pk` of each of its partitions.

@@ -16,7 +16,7 @@ use crate::{
 
 /// An entry's place in its index.
 #[derive(Clone, Debug)]
-pub(super) struct Position {
+pub(crate) struct Position {
     pub sk: CompactString,
     /// The whole encoded sort value, if `sk` holds only its start.
     order: Option<CompactString>,
@@ -46,14 +46,14 @@ impl Position {
 
 /// A stretch of encoded sort values. No entry ever lies exactly on a bound, since each part ends with a terminator.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Span {
+pub(crate) struct Span {
     pub lower: Option<String>,
     pub upper: Option<String>,
 }
 
 /// Where a request begins, in the direction of reading.
 #[derive(Clone, Copy)]
-pub(super) enum Start<'a> {
+pub(crate) enum Start<'a> {
     /// At the span's own end.
     Edge,
     /// After the row with this `xgsi_sk`.
@@ -112,7 +112,9 @@ impl Span {
         let with = |relation| tests.iter().filter(move |test| test.0 == relation).map(|test| &test.1);
         let is_above_a_high = |low| with(Relation::LessOrEqual).any(|high| Relation::Greater.holds(low, high));
         match with(Relation::GreaterOrEqual).any(is_above_a_high) {
-            true => invalid("the first value of a between is greater than the second"),
+            true => {
+                invalid("the first value of a between is greater than the second, or the bounds of a range are swapped")
+            }
             false => Ok(span),
         }
     }

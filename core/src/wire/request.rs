@@ -8,7 +8,7 @@ use super::{Refusal, keys::KeyAttributes};
 use crate::{
     Index, Item, Query, Value,
     definition::{Bindings, Condition, Path, Projection, Selection, SyntaxError},
-    query::Page,
+    query::{Page, Total},
     to_json,
 };
 
@@ -118,7 +118,7 @@ impl WireQuery {
         Ok(Self { request, bindings, filter, selection })
     }
 
-    /// The index that it key.
+    /// The index that it names.
     pub fn index_name(&self) -> &str {
         self.request.index_name.as_deref().unwrap_or_default()
     }
@@ -133,6 +133,19 @@ impl WireQuery {
         query.limit = request.limit.map(|limit| limit.max(0) as usize);
         query.descending = request.scan_index_forward == Some(false);
         Ok(query)
+    }
+
+    /// Whether it asks only for a count that the index's totals can give.
+    pub fn is_total(&self, index: &Index) -> bool {
+        let Request { select, limit, exclusive_start_key, .. } = &self.request;
+        let is_of_all = self.filter.is_none() && limit.is_none() && exclusive_start_key.is_none();
+        select.as_deref() == Some("COUNT") && is_of_all && index.totals_table.is_some()
+    }
+
+    /// The body of the answer to such a request.
+    pub fn answer_total(&self, total: &Total) -> String {
+        let count = total.count as usize;
+        to_json(&Answer { items: None, count, scanned_count: count, last_evaluated_key: None })
     }
 
     /// The body of the answer. The page may be from a newer generation than the query was made for.

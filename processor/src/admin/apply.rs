@@ -12,7 +12,7 @@ use xgsi_core::{
     },
     definition::{DEFAULT_SETTLE, Features},
     fault::Fault,
-    names::derived_table,
+    names::own_tables,
     table::Table,
 };
 
@@ -221,20 +221,21 @@ impl Publisher {
             {
                 id.generation += 1;
             }
-            let derived = derived_table(&self.store.control.base, name, id.generation);
-            let made = self
-                .tables
-                .ensure_table(&derived, table, &config.tables, &self.tables.proof(Some(&settings.catalog_id)))
-                .await?;
+            let (names, proof) =
+                (own_tables(&self.store.control.base, &id), self.tables.proof(Some(&settings.catalog_id)));
+            let wanted = names.iter().take(if blueprint.definition.totals.is_some() { 2 } else { 1 });
+            let made =
+                try_join_all(wanted.map(|name| self.tables.ensure_table(name, table, &config.tables, &proof))).await?;
             let add = |lineage: Option<Lineage>| {
                 let mut lineage = lineage.unwrap_or_default();
                 let generation = Generation {
-                    table: derived.clone(),
+                    table: names[0].clone(),
                     phase: Phase::Building,
                     published_at: self.store.now(),
                     stale: None,
-                    table_id: Some(made.table_id.clone()),
+                    table_id: Some(made.iter().map(|table| &table.table_id).join(" ")),
                     is_abandoned: false,
+                    are_totals_doubted: false,
                 };
                 lineage.generations.entry(id.generation).or_insert(generation);
                 let newest = *lineage.generations.keys().max()?;

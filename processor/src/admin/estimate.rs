@@ -9,6 +9,7 @@ use xgsi_core::{
     definition::{NoKey, Rule},
     limits::SHARDS,
     to_json,
+    totals::Group,
 };
 
 use super::warnings::warnings;
@@ -139,6 +140,13 @@ fn hot_keys(index: &Index, items: &[Item]) -> Vec<HotKey> {
         .collect()
 }
 
+/// How many rows of totals it takes to write entries of these groups, a batch at a time and in random order.
+fn groups_met(groups: &[Group]) -> f64 {
+    let (entries, batch) = (groups.len() as f64, BATCH.min(groups.len() as f64));
+    let chance_met = |members: usize| 1.0 - (1.0 - batch / entries).powi(members as i32);
+    groups.iter().counts().into_values().sorted().map(|members| chance_met(members) * entries / batch).sum()
+}
+
 /// Capacity units summed over the sampled items that have entries.
 #[derive(Default)]
 struct Units {
@@ -154,7 +162,7 @@ struct Units {
 
 impl Estimate {
     pub fn new(index: &Index, sample: &Sample) -> Self {
-        let (mut units, mut violations) = (Units::default(), Vec::new());
+        let (mut units, mut violations, mut groups) = (Units::default(), Vec::new(), Vec::new());
         for (item, id) in sample.items.iter().filter_map(|item| Some((item, index.key_schema.id(item)?))) {
             let mut entries = index.entries(item, &id);
             let violation = entries.pop_if(|entry| entry.key.violation);
@@ -173,15 +181,24 @@ impl Estimate {
             units.item_reads += read_units(item.size());
             for entry in entries {
                 units.entry_count += 1.0;
+                groups.extend(index.totals_table.as_ref().and_then(|_| Group::of(index, &entry.key)));
                 units.entry_writes += write_units(entry.size);
                 units.entry_reads += read_units(entry.size);
                 units.native_writes +=
                     write_units(entry.attributes().map(|(name, value)| name.len() + value.size()).sum());
             }
         }
+        // A transaction costs double, and writes the row of each group that it meets.
+        let plain_writes = units.entry_writes;
+        let totals_rows = groups_met(&groups);
+        if index.totals_table.is_some() {
+            units.entry_writes = 2.0 * (plain_writes + totals_rows);
+        }
         let per_change =
             |xgsi: f64, native: f64| Price { xgsi: xgsi / units.items.max(1.0), native: native / units.items.max(1.0) };
         let (write, native_write) = (units.entry_writes * WRITE_PRICE, units.native_writes * WRITE_PRICE);
+        let has_sums = index.definition.totals.as_ref().is_some_and(|totals| !totals.sum.is_empty());
+        let update = if has_sums { write } else { plain_writes * WRITE_PRICE };
         // A note is sent, received and deleted in a message that its batch shares.
         let recheck =
             |entry_reads: f64| (units.item_reads + entry_reads) * READ_PRICE + units.items * 3.0 * QUEUE_PRICE / BATCH;
@@ -206,9 +223,9 @@ impl Estimate {
                     native: (reads / 2.0 * READ_PRICE + rewrite * WRITE_PRICE) / 1e6,
                 },
                 insert: per_change(write, native_write),
-                update: per_change(write + recheck(units.entry_reads), native_write),
-                key_move: per_change(2.0 * write + recheck(units.entry_count), 2.0 * native_write),
-                delete: per_change(write + recheck(units.entry_count), native_write),
+                update: per_change(update + recheck(units.entry_reads), native_write),
+                key_move: per_change(2.0 * write + recheck(units.entry_count + totals_rows), 2.0 * native_write),
+                delete: per_change(write + recheck(units.entry_count + totals_rows), native_write),
             },
         }
     }

@@ -6,7 +6,6 @@ use xgsi_core::{
     IndexId, QueryError,
     catalog::{Catalog, DEFINITIONS, INDEXES, Lineage, Phase, State},
     fault::{Allow, FaultKind},
-    names::derived_table,
 };
 
 use super::tables::OwnTables;
@@ -87,12 +86,13 @@ impl Generations {
         }
     }
 
-    /// Stops keeping a generation up, and deletes its table. A drop that is cut short can be run again.
+    /// Stops keeping a generation up, and deletes its tables. A drop that is cut short can be run again.
     pub async fn drop_generation(&self, id: &IndexId) -> Result<(), Error> {
         let (catalog, api) = (self.store.catalog.refresh().await?, &self.store.control.api);
-        let name = derived_table(&self.store.control.base, &id.index, id.generation);
-        let table = api.describe(&name).await.allow(FaultKind::Missing)?.filter(|it| it.table_status != "DELETING");
-        if let Some(table) = &table {
+        let mut tables = self.tables.of_generation(id).await?;
+        tables.retain(|table| table.table_status != "DELETING");
+        for table in &tables {
+            let name = &table.table_name;
             if self.tables.made_for(table).await?.is_none() {
                 return refuse(format!(
                     "the tags of table {name} do not show that xgsi made it, as after a restore, so xgsi will not touch it; \
@@ -108,8 +108,8 @@ impl Generations {
         if catalog.generation(id).is_some() {
             self.set_phase(id, Phase::Dropping).await?;
         }
-        if table.is_some() {
-            api.run("DeleteTable", &json!({"TableName": name})).await.allow(FaultKind::Missing)?;
+        for table in &tables {
+            api.run("DeleteTable", &json!({"TableName": table.table_name})).await.allow(FaultKind::Missing)?;
         }
         if catalog.settings.is_none() {
             return Ok(());

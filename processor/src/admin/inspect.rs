@@ -1,8 +1,10 @@
 //! One item: the entries that it should have, whether it has them, and why a rule gave none.
 
+use std::collections::BTreeMap;
+
 use itertools::Itertools;
 use serde::Serialize;
-use xgsi_core::{EntryKey, Index, IndexId, Item, Value, catalog::State, diff::Write, printable};
+use xgsi_core::{Entry, EntryKey, Index, IndexId, Item, Value, catalog::State, diff::Write, printable, totals::Group};
 use xgsi_shared::internal::PATIENCE;
 
 use crate::{
@@ -44,6 +46,21 @@ pub struct EntryView {
     pub violation: Option<String>,
     /// `None` if the stored row is right.
     pub drift: Option<Drift>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub adds: Option<ShareView>,
+}
+
+/// What an entry adds to its key's totals, beside 1 to the count.
+#[derive(Debug, Serialize)]
+pub struct ShareView {
+    pub bucket: Option<Value>,
+    pub sum: BTreeMap<String, String>,
+}
+
+fn share_view(index: &Index, entry: &Entry) -> Option<ShareView> {
+    let (paths, amounts) = (&index.definition.totals.as_ref()?.sum, entry.share()?.split(' ').skip(1));
+    let sum = paths.iter().map(ToString::to_string).zip(amounts.map(str::to_owned)).collect();
+    Some(ShareView { bucket: Group::of(index, &entry.key)?.bucket(index), sum })
 }
 
 fn rule_views(index: &Index, item: &Item) -> Vec<RuleView> {
@@ -78,10 +95,8 @@ impl Inspector {
             fetched.found.iter().cartesian_product(catalog.maintained().map(|live| &*live.index).collect_vec())
         {
             let entries = index.entries(item, &id);
-            let targets = entries
-                .iter()
-                .map(|entry| Target { index, item, write: Write::Put { entry: entry.clone() } })
-                .collect_vec();
+            let targets =
+                entries.iter().map(|entry| Target::new(index, item, Write::Put { entry: entry.clone() })).collect_vec();
             let verdicts =
                 self.comparer.judge(&targets.iter().collect_vec(), self.store.clock().after(PATIENCE * 8)).await;
             let mut views = Vec::new();
@@ -95,6 +110,7 @@ impl Inspector {
                     key: entry.key.clone(),
                     violation: entry.violation().map(str::to_owned),
                     drift,
+                    adds: share_view(index, entry),
                 });
             }
             indexes.push(IndexView {

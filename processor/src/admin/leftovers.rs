@@ -1,14 +1,16 @@
 //! Derived tables that nothing keeps up: those of a `drop` that was cut short, or of a catalog that was lost.
 //! They cost money and hold copies of items, so they are shown; their rows are of unknown age, so none is adopted.
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use xgsi_core::{
     IndexId,
     catalog::{Blueprint, Catalog, DEFINITIONS, Phase, Settings},
     fault::{Allow, Fault, FaultKind},
-    names::{derived_table, generation_named},
+    names::{derived_table, generation_named, own_tables},
     rows::Rows,
+    table::Table,
 };
 
 use super::tables::OwnTables;
@@ -76,15 +78,23 @@ impl OwnTables {
             ids.extend(page.table_names.iter().filter_map(|name| generation_named(&self.store.control.base, name)));
             after = page.last_evaluated_table_name;
         }
-        Ok(ids)
+        Ok(ids.into_iter().unique().collect())
+    }
+
+    /// The tables that exist under a generation's names.
+    pub async fn of_generation(&self, id: &IndexId) -> Result<Vec<Table>, Fault> {
+        let mut tables = Vec::new();
+        for name in own_tables(&self.store.control.base, id) {
+            tables.extend(self.store.control.api.describe(&name).await.allow(FaultKind::Missing)?);
+        }
+        Ok(tables)
     }
 
     /// Whether xgsi made the table of a generation that the catalog lacks, and no `apply` is about to publish it.
     async fn is_orphan(&self, catalog: &Catalog, id: &IndexId) -> Result<bool, Fault> {
-        let name = derived_table(&self.store.control.base, &id.index, id.generation);
-        let table = self.store.control.api.describe(&name).await.allow(FaultKind::Missing)?;
-        let Some(table) = table.filter(|table| table.table_status == "ACTIVE") else { return Ok(false) };
-        let Some(made_for) = self.made_for(&table).await? else { return Ok(false) };
+        let tables = self.of_generation(id).await?;
+        let Some(table) = tables.iter().find(|table| table.table_status == "ACTIVE") else { return Ok(false) };
+        let Some(made_for) = self.made_for(table).await? else { return Ok(false) };
         let is_next = catalog.settings.as_ref().is_some_and(|settings| settings.catalog_id == made_for)
             && catalog.indexes.get(&id.index).and_then(|it| it.generations.keys().max()) < Some(&id.generation);
         Ok(!is_next || self.store.control.get::<Blueprint>(DEFINITIONS, &id.to_string()).await?.is_none())
@@ -92,17 +102,20 @@ impl OwnTables {
 
     /// Whether a new generation must pass this number over, since an earlier one's table still has it.
     pub async fn is_leftover(&self, id: &IndexId, settings: &Settings) -> Result<bool, Fault> {
-        let (api, name) = (&self.store.control.api, derived_table(&self.store.control.base, &id.index, id.generation));
-        let table = api.describe(&name).await.allow(FaultKind::Missing)?;
-        let Some(table) = table.filter(|table| table.table_status != "CREATING") else { return Ok(false) };
-        match self.made_for(&table).await? {
-            Some(catalog_id) if catalog_id == settings.catalog_id => {
-                let scan = json!({"TableName": name, "Limit": 1, "ConsistentRead": true});
-                // Nothing is written to a table before it is published, so the rows are looked for first.
-                let has_rows = !api.call::<Rows>("Scan", &scan).await?.items.is_empty();
-                Ok(has_rows && self.store.catalog.refresh().await?.generation(id).is_none())
+        for table in self.of_generation(id).await?.iter().filter(|table| table.table_status != "CREATING") {
+            let is_taken = match self.made_for(table).await? {
+                Some(catalog_id) if catalog_id == settings.catalog_id => {
+                    let scan = json!({"TableName": table.table_name, "Limit": 1, "ConsistentRead": true});
+                    // Nothing is written to a table before it is published, so the rows are looked for first.
+                    let has_rows = !self.store.control.api.call::<Rows>("Scan", &scan).await?.items.is_empty();
+                    has_rows && self.store.catalog.refresh().await?.generation(id).is_none()
+                }
+                other => other.is_some(),
+            };
+            if is_taken {
+                return Ok(true);
             }
-            other => Ok(other.is_some()),
         }
+        Ok(false)
     }
 }

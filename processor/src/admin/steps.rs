@@ -68,6 +68,7 @@ fn differences(old: &Live, definition: &Definition, key: &KeySchema) -> Vec<&'st
         (!before.has_same_rules(definition), "keys or conditions"),
         (before.projection != definition.projection, "projection"),
         (before.shards != definition.shards, "shards"),
+        (before.totals != definition.totals, "totals"),
         (before.max_entries != definition.max_entries, "max_entries"),
         (old.index.key_schema != *key, "the table's key"),
         (old.generation.stale.is_some() && old.generation.phase == Phase::Building, "its build went stale"),

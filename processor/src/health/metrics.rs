@@ -25,6 +25,7 @@ pub fn take_metric_lines(activity: &Activity, table: &str, now: Time) -> String 
         let metrics = [
             ("Writes", Some(counts.writes)),
             ("Throttles", Some(counts.throttles)),
+            ("Conflicts", counts.conflicts),
             ("Repairs", Some(counts.repairs)),
             ("Violations", Some(counts.violations)),
             ("Lag", counts.lag_ms),

@@ -57,7 +57,10 @@ impl Losses {
     }
 
     async fn check_derived(&self, Live { index, generation }: &Live) -> Result<(), Fault> {
-        let id = self.table_id(&index.table).await?;
+        let ids: Option<Vec<_>> =
+            try_join_all(index.tables().map(|name| self.table_id(name))).await?.into_iter().collect();
+        let is_gone = ids.iter().flatten().any(|id| id == Generation::NO_TABLE);
+        let id = ids.map(|ids| if is_gone { Generation::NO_TABLE.to_owned() } else { ids.join(" ") });
         if id.is_none() || id == generation.table_id {
             return Ok(());
         }
@@ -70,7 +73,9 @@ impl Losses {
             return self.store.control.update(INDEXES, &index.id.index, record).await.map(drop);
         }
         let is_replaced = |other: &_, generation: &mut Generation| {
-            *other == index.id && std::mem::replace(&mut generation.table_id, id.clone()) != id
+            let is_replaced = *other == index.id && std::mem::replace(&mut generation.table_id, id.clone()) != id;
+            generation.are_totals_doubted |= is_replaced && index.totals_table.is_some();
+            is_replaced
         };
         self.mark_where(Cause::DerivedReplaced, is_replaced).await
     }

@@ -12,11 +12,11 @@ use xgsi_core::{
 use xgsi_shared::internal::Deadline;
 
 use super::{
-    model::Tally,
+    model::{Tally, Work},
     worker::{PAGE_ROWS, Page, Worker, out_of_time},
 };
 use crate::{
-    maintain::{Lookup, PendingWrite, Target, slices, write_units},
+    maintain::{Held, Lookup, PendingWrite, Target, slices},
     queue::Note,
 };
 
@@ -30,7 +30,7 @@ pub fn targets<'a>(indexes: &[&'a Index], items: &'a [Item], taken: &Cell<usize>
         let id = indexes.first().and_then(|index| index.key_schema.id(item));
         indexes.iter().flat_map(move |&index| {
             let entries = id.as_ref().map(|id| index.entries(item, id)).unwrap_or_default();
-            entries.into_iter().map(move |entry| Target { index, item, write: Write::Put { entry } })
+            entries.into_iter().map(move |entry| Target::new(index, item, Write::Put { entry }))
         })
     };
     let (mut items, mut current, mut rows) = (items.iter(), None, 0);
@@ -49,7 +49,10 @@ pub fn targets<'a>(indexes: &[&'a Index], items: &'a [Item], taken: &Cell<usize>
 impl Worker<'_> {
     pub async fn backfill(&self, catalog: &Catalog, page: &mut Page, cutoff: Deadline) -> Result<(), Fault> {
         let (indexes, taken) = (self.indexes(catalog), Cell::new(0));
-        for slice in slices(targets(&indexes, &page.rows, &taken), |target| target.write.key()) {
+        for mut slice in slices(targets(&indexes, &page.rows, &taken), |target| target.write.key()) {
+            if let Work::Build { .. } = self.job.work {
+                slice.iter_mut().for_each(|target| target.held = Held::Share(None));
+            }
             self.put_until_done(catalog, slice, page.window, &mut page.tally, cutoff).await?;
         }
         page.tally.items = taken.get() as u64;
@@ -105,9 +108,9 @@ impl Worker<'_> {
             Some(fault) if fault.kind == FaultKind::Throttled => self.writes.slow_down(),
             _ => {}
         }
-        for write in tasks.iter().filter(|task| task.is_written()).map(|task| &task.target.write) {
-            *(if write.key().violation { &mut tally.violations } else { &mut tally.entries }) += 1;
-            tally.write_units += write_units(write.size());
+        for task in tasks.iter().filter(|task| task.is_written()) {
+            *(if task.target.write.key().violation { &mut tally.violations } else { &mut tally.entries }) += 1;
+            tally.write_units += task.units();
         }
         Ok(tasks.iter().filter(|task| !task.is_written()).map(|task| task.target.note().into_owned()).collect())
     }

@@ -100,10 +100,14 @@ impl Jobs {
             return Ok(());
         }
         for (id, began_stale) in job.indexes.iter().zip(&job.began_stale) {
-            let is_whole = progress.tally.findings.get(&id.to_string()).is_none_or(|findings| findings.left() == 0);
+            let findings = progress.tally.findings.get(&id.to_string()).cloned().unwrap_or_default();
+            let is_whole = findings.left() == 0;
             let clear = |lineage: Option<Lineage>| {
                 let mut lineage = lineage?;
-                lineage.generations.get_mut(&id.generation)?.stale.take_if(|stale| Some(*stale) == *began_stale)?;
+                let generation = lineage.generations.get_mut(&id.generation)?;
+                let is_shown = !generation.are_totals_doubted || findings.unchecked_totals == 0;
+                generation.stale.take_if(|stale| is_shown && Some(*stale) == *began_stale)?;
+                generation.are_totals_doubted = false;
                 Some(lineage)
             };
             if is_whole && began_stale.is_some() {

@@ -2,7 +2,7 @@
 
 use std::{
     cell::{Cell, RefCell},
-    hash::BuildHasher,
+    hash::{BuildHasher, Hash},
 };
 
 use foldhash::fast::RandomState;
@@ -23,7 +23,7 @@ use crate::{
 /// The most rows that a worker remembers, in about 40 MB.
 const CONFIRMED_ROWS: usize = 3_500_000;
 
-/// Rows that an item was seen to yield, by a hash. The scan of their index need not read their items again.
+/// Rows that an item was seen to yield, and groups of totals that were checked, by a hash. A later scan passes them.
 #[derive(Default)]
 pub(super) struct Confirmed {
     hashes: RefCell<foldhash::HashSet<u64>>,
@@ -31,13 +31,13 @@ pub(super) struct Confirmed {
 }
 
 impl Confirmed {
-    fn add(&self, targets: &[Target]) {
+    pub fn add<'a>(&self, rows: impl Iterator<Item = (&'a Index, impl Hash)>) {
         let mut hashes = self.hashes.borrow_mut();
         let room = CONFIRMED_ROWS.saturating_sub(hashes.len());
-        hashes.extend(targets.iter().take(room).map(|it| self.hasher.hash_one((&it.index.id, it.write.key()))));
+        hashes.extend(rows.take(room).map(|(index, key)| self.hasher.hash_one((&index.id, key))));
     }
 
-    fn has(&self, index: &Index, key: &EntryKey) -> bool {
+    pub fn has(&self, index: &Index, key: impl Hash) -> bool {
         self.hashes.borrow().contains(&self.hasher.hash_one((&index.id, key)))
     }
 }
@@ -86,7 +86,7 @@ impl Worker<'_> {
         for slice in slices(targets(&indexes, &page.rows, &taken), |target| target.write.key()) {
             let verdicts = self.judge_all(&slice, &mut page.tally, cutoff).await?;
             count_rows(&mut page.tally, &slice);
-            self.confirmed.add(&slice);
+            self.confirmed.add(slice.iter().map(|target| (target.index, target.write.key())));
             let wrong = slice.into_iter().zip(verdicts).filter_map(|(target, verdict)| {
                 position += page.rows[position..].iter().position(|item| std::ptr::eq(item, target.item))?;
                 Wrong::new(position, target, verdict)

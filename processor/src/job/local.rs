@@ -104,9 +104,9 @@ impl Jobs {
 
     async fn run_segment(&self, run: &LocalRun<'_>, number: u32) -> Result<(), Fault> {
         let worker = &run.worker;
-        let mut scanning = match worker.backward(number) {
-            None => Some(run.base_scan.read().await),
-            Some(_) => {
+        let mut scanning = match number < worker.job.width {
+            true => Some(run.base_scan.read().await),
+            false => {
                 drop(run.base_scan.write().await);
                 None
             }
@@ -117,6 +117,7 @@ impl Jobs {
             run.board.borrow_mut().insert(number, segment.clone());
             scanning.take_if(|_| segment.scanned);
             if segment.is_done() {
+                worker.segments_done.update(|done| done + 1);
                 return Ok(());
             }
             let turn = run.turns.acquire().await;
@@ -130,7 +131,10 @@ impl Jobs {
                 Ok(None) if worker.save(number, &segment, &mut revision).await? => failures = 0,
                 Ok(None) => match self.reload(&worker.job.name, worker.job.run).await? {
                     Some(Job { result: None, .. }) => (segment, revision) = worker.load(number).await?,
-                    _ => return Ok(()),
+                    _ => {
+                        run.stop.cancel();
+                        return Ok(());
+                    }
                 },
                 // One more try for any fault, since a generation may just have been dropped.
                 Err(fault) if failures == 0 || fault.is_passing() && failures < FAILURES => {

@@ -6,6 +6,7 @@
 //! A checkpoint moves only past pages that are wholly done, and any page may be done twice. So a job can be killed at
 //! any point, or run twice at once, and still cover every item.
 
+mod audit;
 mod backfill;
 mod conclude;
 mod find;
@@ -132,6 +133,12 @@ impl Jobs {
                 .take(CLEARED_EXAMPLES)
                 .map(|row| (row.name, row.revision))
                 .collect(),
+            audited: match work {
+                Work::Verify { sample: None, .. } => {
+                    live().filter(|it| it.index.totals_table.is_some()).map(|it| it.index.id.clone()).collect()
+                }
+                _ => Vec::new(),
+            },
             expected_items: table.item_count,
             paused: None,
             result: None,

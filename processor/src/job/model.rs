@@ -56,6 +56,13 @@ impl Work {
     }
 }
 
+/// Which of its two tables a check of an index's totals starts from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Side {
+    Entries,
+    Totals,
+}
+
 /// One scan of the table, cut into segments.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Job {
@@ -65,6 +72,9 @@ pub struct Job {
     pub run: u64,
     pub work: Work,
     pub indexes: Vec<IndexId>,
+    /// Those of them whose totals are checked.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub audited: Vec<IndexId>,
     /// Segments in the scan of each table.
     pub width: u32,
     pub rates: Rates,
@@ -100,10 +110,28 @@ impl Job {
         }
     }
 
-    /// Verify also reads each index's derived table, and its violations.
-    pub fn segments(&self) -> u32 {
+    /// Where each stage's segments end. Verify also reads each index's derived table and its violations. Then it checks
+    /// totals from either side, which it can only once its own writes have stopped.
+    fn stage_ends(&self) -> [u32; 3] {
         let backward = if let Work::Verify { .. } = self.work { self.indexes.len() as u32 } else { 0 };
-        self.width + backward * (self.width + 1)
+        [0, 1, 2].map(|stage| self.width + backward * (self.width + 1) + stage * self.audited.len() as u32 * self.width)
+    }
+
+    pub fn segments(&self) -> u32 {
+        self.stage_ends()[2]
+    }
+
+    /// The segments below this number may run once `done` are done.
+    pub(super) fn open_segments(&self, done: u32) -> u32 {
+        self.stage_ends().into_iter().find(|end| done < *end).unwrap_or(done)
+    }
+
+    /// For a segment that checks totals: their generation, the table that it scans, and which segment of that.
+    pub(super) fn audit(&self, number: u32) -> Option<(&IndexId, Side, u32)> {
+        let [start, middle, _] = self.stage_ends();
+        let (side, number) =
+            if number < middle { (Side::Entries, number.checked_sub(start)?) } else { (Side::Totals, number - middle) };
+        Some((self.audited.get((number / self.width) as usize)?, side, number % self.width))
     }
 
     /// A local verify that mends nothing keeps its state in memory, so that it needs no right to write.
@@ -158,6 +186,14 @@ pub struct Findings {
     pub misreported_violations: u64,
     /// Items that cannot be indexed.
     pub violations: u64,
+    /// Buckets, or keys without buckets, whose totals are not those of their entries; and how many were mended.
+    #[serde(default)]
+    pub wrong_totals: u64,
+    #[serde(default)]
+    pub repaired_totals: u64,
+    /// Those that never held still for as long as it took to read their entries.
+    #[serde(default)]
+    pub unchecked_totals: u64,
     /// Some of the base keys concerned.
     pub examples: Vec<(Drift, Item)>,
 }
@@ -165,7 +201,9 @@ pub struct Findings {
 impl Findings {
     /// Rows that are still wrong.
     pub fn left(&self) -> u64 {
-        self.missing + self.dangling + self.different + self.misreported_violations - self.repaired
+        self.missing + self.dangling + self.different + self.misreported_violations + self.wrong_totals
+            - self.repaired
+            - self.repaired_totals
     }
 
     /// Counts a wrong row. A violation's row counts only while it is wrong.
@@ -224,6 +262,9 @@ impl Tally {
             findings.repaired += more.repaired;
             findings.misreported_violations += more.misreported_violations;
             findings.violations += more.violations;
+            findings.wrong_totals += more.wrong_totals;
+            findings.repaired_totals += more.repaired_totals;
+            findings.unchecked_totals += more.unchecked_totals;
             keep_example(&mut findings.examples, more.examples.iter().cloned());
         }
     }

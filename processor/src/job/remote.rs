@@ -87,8 +87,9 @@ impl Jobs {
         let catalog = self.store.catalog.get().await?;
         let mut progress = self.progress(&job).await?;
         if let Some(number) = turn.segment.filter(|number| *number < job.segments()) {
-            // Shares are of the segments unfinished now, which only get fewer, so they never add up to more than the whole.
-            let worker = Worker::new(self, &job, progress.segments - progress.segments_done);
+            // Shares are of the stage's unfinished segments, which only get fewer, so they never add up to more than the whole.
+            let worker = Worker::new(self, &job, job.open_segments(progress.segments_done) - progress.segments_done);
+            worker.segments_done.set(progress.segments_done);
             if !self.work_turn(&catalog, &worker, turn, number, cutoff).await? {
                 return Ok(());
             }

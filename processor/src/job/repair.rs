@@ -10,7 +10,7 @@ use super::{
     model::Tally,
     worker::{Page, Worker, out_of_time},
 };
-use crate::maintain::{PendingWrite, write_units};
+use crate::maintain::PendingWrite;
 
 pub(super) async fn repair(
     worker: &Worker<'_>,
@@ -43,6 +43,6 @@ pub(super) async fn mend(
         worker.writes.slow_down();
         return Err(out_of_time(None));
     }
-    tally.write_units += writes.iter().map(|write| write_units(write.target.write.size())).sum::<f64>();
+    tally.write_units += writes.iter().map(PendingWrite::units).sum::<f64>();
     Ok(())
 }

@@ -15,8 +15,9 @@ use xgsi_shared::internal::Deadline;
 
 use super::{
     Jobs,
+    audit::audit,
     find::Confirmed,
-    model::{Job, Segment, Tally, Work},
+    model::{Job, Segment, Side, Tally, Work},
     repair::repair,
     verify::{is_full, look_again, verify},
 };
@@ -31,6 +32,9 @@ pub const PAGE_ITEMS: f64 = 1000.0;
 const FIRST_PAGE_ITEMS: f64 = 10.0;
 /// A page takes about this much of the rate, so that the load is smooth.
 const PAGE_SECONDS: f64 = 0.25;
+/// How often a segment looks whether the stage before its own is done.
+const STAGE_WAIT: Duration = Duration::from_millis(250);
+const LAMBDA_STAGE_WAIT: Duration = Duration::from_secs(15);
 
 /// A page of a scan, and the window for writing what it yields.
 pub(super) struct Page {
@@ -38,6 +42,7 @@ pub(super) struct Page {
     /// Where the next page starts.
     pub next: Option<Item>,
     pub window: Deadline,
+    pub read_at: Time,
     pub tally: Tally,
 }
 
@@ -77,6 +82,8 @@ pub(super) struct Worker<'a> {
     /// For the base table's pages, and for an index's.
     paces: [PagePace; 2],
     pub confirmed: Confirmed,
+    /// How many of the job's segments are known to be done.
+    pub segments_done: Cell<u32>,
 }
 
 impl<'a> Worker<'a> {
@@ -94,6 +101,7 @@ impl<'a> Worker<'a> {
             writes,
             paces: Default::default(),
             confirmed: Confirmed::default(),
+            segments_done: Cell::default(),
         }
     }
 
@@ -107,6 +115,9 @@ impl<'a> Worker<'a> {
     pub async fn step(&self, number: u32, segment: &mut Segment, cutoff: Deadline) -> Result<Option<Time>, Fault> {
         if self.store.now() < self.job.start_at {
             return Ok(Some(self.job.start_at));
+        }
+        if number >= self.job.open_segments(self.segments_done.get()) {
+            return Ok(Some(self.store.now() + if self.job.on_lambda { LAMBDA_STAGE_WAIT } else { STAGE_WAIT }));
         }
         let knows_all = |catalog: &Catalog| self.job.indexes.iter().all(|id| catalog.has_heard_of(id));
         let catalog = self.store.catalog.get_unless(|catalog| !knows_all(catalog)).await?;
@@ -137,7 +148,7 @@ impl<'a> Worker<'a> {
             }
             _ => u64::MAX,
         };
-        let is_backward = self.backward(number).is_some();
+        let is_backward = number >= self.job.width;
         let pace = &self.paces[usize::from(is_backward)];
         let limit = (self.limit(pace) as u64).min(quota).max(1);
         // Waiting comes before the scan, so that it does not use up the page's window.
@@ -151,6 +162,9 @@ impl<'a> Worker<'a> {
             return Ok(());
         };
         match &self.job.work {
+            _ if let Some((id, side, _)) = self.job.audit(number) => {
+                audit(self, catalog, &catalog.live[id].index, side, &mut page, cutoff).await?;
+            }
             Work::Build { .. } | Work::Rescan => self.backfill(catalog, &mut page, cutoff).await?,
             Work::Verify { repair: true, .. } => repair(self, catalog, number, &mut page, cutoff).await?,
             Work::Verify { repair: false, .. } => verify(self, catalog, number, &mut page, segment, cutoff).await?,
@@ -200,6 +214,12 @@ impl<'a> Worker<'a> {
         let (control, width) = (&self.store.control, self.job.width);
         let scan = |table: &str, number: u32| json!({"TableName": table, "Segment": number, "TotalSegments": width, "ConsistentRead": true});
         let (operation, mut request) = match self.backward(number) {
+            None if let Some((id, side, number)) = self.job.audit(number) => {
+                let table =
+                    catalog.live.get(id).and_then(|live| live.index.tables().nth(usize::from(side == Side::Totals)));
+                let Some(table) = table else { return Ok(None) };
+                ("Scan", scan(table, number))
+            }
             None => ("Scan", scan(&control.base, number)),
             Some((id, part)) => match (catalog.live.get(id), part) {
                 (None, _) => return Ok(None),
@@ -211,14 +231,14 @@ impl<'a> Worker<'a> {
         if let Some(cursor) = &segment.cursor {
             request["ExclusiveStartKey"] = json!(cursor);
         }
-        let window = self.store.clock().after(catalog.window()).min(cutoff);
+        let (read_at, window) = (self.store.now(), self.store.clock().after(catalog.window()).min(cutoff));
         let rows: Rows = control.api.attempt(operation, request.to_string().into()).await.inspect_err(|fault| {
             if fault.kind == FaultKind::Throttled {
                 self.reads.slow_down();
             }
         })?;
         let tally = Tally { read_units: rows.consumed_capacity.units, ..Tally::default() };
-        Ok(Some(Page { rows: rows.items, next: rows.last_evaluated_key, window, tally }))
+        Ok(Some(Page { rows: rows.items, next: rows.last_evaluated_key, window, read_at, tally }))
     }
 
     /// For a segment that reads an index: its generation, and which segment of its table, or `None` for its violations.

@@ -13,6 +13,8 @@ use xgsi_core::{IndexId, catalog::Watermark, time::Time};
 pub struct IndexCounts {
     pub writes: u64,
     pub throttles: u64,
+    /// Requests that met another writer on a row, or a stored entry that they did not expect.
+    pub conflicts: Option<u64>,
     pub repairs: u64,
     pub violations: u64,
     /// How old its watermark was, at most.

@@ -66,7 +66,7 @@ impl BaseItems {
     pub fn rows_of<'a>(&'a self, lookup: &Lookup<'a>) -> impl Iterator<Item = Target<'a>> {
         let (index, item) = (lookup.index, lookup.item);
         let entries = lookup.id.as_ref().and_then(|id| Some(index.entries(self.items.get(id)?.as_ref()?, id)));
-        entries.into_iter().flatten().map(move |entry| Target { index, item, write: Write::Put { entry } })
+        entries.into_iter().flatten().map(move |entry| Target::new(index, item, Write::Put { entry }))
     }
 
     /// What each lookup's row should be; `None` where its item was not read.
@@ -80,9 +80,11 @@ impl BaseItems {
                 }
                 None => Some(Vec::new()),
             };
-            targets.extend(group.iter().map(|lookup| {
-                Some(Target { index: lookup.index, item: lookup.item, write: Write::at(lookup.key, entries.as_ref()?) })
-            }));
+            targets.extend(
+                group.iter().map(|lookup| {
+                    Some(Target::new(lookup.index, lookup.item, Write::at(lookup.key, entries.as_ref()?)))
+                }),
+            );
         }
         targets
     }

@@ -7,7 +7,7 @@ use std::{
 
 use foldhash::fast::FixedState;
 use parking_lot::Mutex;
-use xgsi_core::{EntryKey, IndexId, ItemId, fault::Fault, time::Time};
+use xgsi_core::{EntryKey, IndexId, ItemId, fault::Fault, time::Time, totals::Group};
 use xgsi_shared::internal::{Clock, Deadline};
 
 use crate::{
@@ -86,6 +86,26 @@ impl RepeatedNotes {
 
     pub fn remember(&self, note: &Note, window: Deadline) {
         self.0.put(name(note), (window, note.owed_since, note.is_given_up()));
+    }
+}
+
+/// For each group of totals that was recently contended, a value that holds until some time.
+pub struct GroupMemory<V>(Recent<u64, (V, Deadline)>);
+
+impl<V> Default for GroupMemory<V> {
+    fn default() -> Self {
+        Self(Recent::default())
+    }
+}
+
+impl<V: Copy> GroupMemory<V> {
+    pub fn get(&self, index: &IndexId, group: &Group, clock: &dyn Clock) -> Option<V> {
+        let (value, until) = self.0.get(&FixedState::default().hash_one((index, group)))?;
+        (!clock.has_passed(until)).then_some(value)
+    }
+
+    pub fn put(&self, index: &IndexId, group: &Group, value: V, until: Deadline) {
+        self.0.put(FixedState::default().hash_one((index, group)), (value, until));
     }
 }
 

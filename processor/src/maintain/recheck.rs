@@ -13,6 +13,7 @@ use xgsi_core::{
     fault::Fault,
     limits::{BATCH_READS, BATCH_WRITES},
     time::Time,
+    totals::Group,
 };
 use xgsi_shared::internal::Deadline;
 
@@ -21,6 +22,7 @@ use super::{
     activity::Activity,
     compare::{BaseItems, Comparer, Lookup, Verdict},
     memory::RepeatedNotes,
+    totals::TotalsTable,
     write::{PendingWrite, Writer},
 };
 use crate::{
@@ -32,6 +34,9 @@ use crate::{
 const FIRST_READ_CAP: f64 = 1000.0;
 /// Each holds up to 100 items of 400 KB.
 const CONCURRENT_CHUNKS: usize = 4;
+const CONCURRENT_FOLDS: usize = 25;
+/// How often a fold waits for the repair of doubted totals. A repair that comes later folds them itself.
+const DOUBTED_ROUNDS: u32 = 4;
 
 /// A due note, resolved against the catalog.
 type Due<'a> = (Lookup<'a>, &'a Note<'a>);
@@ -123,14 +128,19 @@ impl Rechecker {
             log_fault("read a derived table", &fault);
             self.writer.set_failing(catalog, &table, fault);
         }
-        let mut wrong = Vec::new();
+        let (mut wrong, mut untidy) = (Vec::new(), Vec::new());
         for ((target, at), verdict) in read.into_iter().zip(verdicts.each) {
             match verdict {
+                Some(Verdict::Agrees) if notes[at].folds || target.write.share().is_none() => {
+                    untidy.extend(target.is_counted().then_some((target, notes[at])));
+                }
                 Some(Verdict::Agrees) => {}
                 Some(Verdict::Wrong(..)) => wrong.push((target, at)),
                 None => put_off.push(next_round(notes[at])),
             }
         }
+
+        put_off.extend(self.tidy(catalog, untidy, cutoff).await);
 
         // Under lag a wrong row is most likely only waiting for its record, and readers are to see the past.
         let may_wait = |(_, at): &mut (Target, usize)| !notes[*at].is_given_up();
@@ -144,6 +154,30 @@ impl Rechecker {
         let targets = wrong.into_iter().map(|(target, _)| target).chain(successors);
         put_off.extend(self.mend(catalog, targets, renewed, cutoff).await?);
         Ok(put_off)
+    }
+
+    /// Folds the totals of entries that are gone, or that went to a spare slot. Gives the notes that are put off.
+    async fn tidy(
+        &self,
+        catalog: &Catalog,
+        rows: Vec<(Target<'_>, &Note<'_>)>,
+        cutoff: Deadline,
+    ) -> Vec<Note<'static>> {
+        let groups = rows.iter().filter_map(|(it, note)| Some((it.index, Group::of(it.index, it.write.key())?, *note)));
+        let groups = groups.unique_by(|(index, group, _)| (&index.id, group.clone()));
+        let tidied = stream::iter(groups).map(async |(index, group, note)| {
+            // Slots that add up to nothing may be all that shows a repair where entries went uncounted.
+            if catalog.generation(&index.id).is_some_and(|it| it.are_totals_doubted) {
+                return (note.round < DOUBTED_ROUNDS).then(|| next_round(note));
+            }
+            if self.store.clock().has_passed(cutoff) {
+                return Some(next_round(note));
+            }
+            let fault = TotalsTable { store: &self.store, index }.tidy(catalog, &group).await.err()?;
+            log_fault("fold totals", &fault);
+            Some(next_round(note))
+        });
+        tidied.buffer_unordered(CONCURRENT_FOLDS).filter_map(std::future::ready).collect().await
     }
 
     /// Notes each target again, and then writes it. Gives a note for each write that is newly given up.

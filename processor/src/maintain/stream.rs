@@ -13,7 +13,7 @@ use xgsi_core::{
 use xgsi_shared::internal::Deadline;
 
 use super::{
-    Target,
+    Held, Target,
     activity::Activity,
     batch::{Batch, Run},
     memory::AppliedRecords,
@@ -59,7 +59,8 @@ impl<'a> Slice<'a> {
     fn of(rows: Vec<Row<'a>>, cutoff: Deadline) -> Self {
         let mut slice = Self::default();
         for Row { index, run, change, treatment } in rows {
-            let target = Target { index, item: &run[0].2.key, write: change.write };
+            let held = Held::Share(change.replaced_share.as_deref().map(Into::into));
+            let target = Target { index, item: &run[0].2.key, write: change.write, held };
             match treatment {
                 Treatment::Fresh(window) => {
                     slice.fresh.push(PendingWrite::new(target, window.min(cutoff)));

@@ -9,14 +9,11 @@ use futures::{
     stream,
 };
 use itertools::Itertools;
-use serde::{Deserialize, Serialize};
 use xgsi_core::{
-    EntryKey, Item,
     catalog::Catalog,
     definition::LONGEST_SETTLE,
     diff::Write,
     fault::{Fault, FaultKind},
-    limits::BATCH_WRITES,
 };
 use xgsi_shared::internal::{ATTEMPT_TIME, Deadline, Slot};
 
@@ -24,7 +21,9 @@ use super::{
     Target,
     activity::Activity,
     compare::Lookup,
+    counted::{Counter, Counting},
     memory::{FailingTables, UnsentNotes},
+    plain,
 };
 use crate::{
     aws::{Store, log_fault},
@@ -34,8 +33,10 @@ use crate::{
 /// How long a batch is retried before its writes are given up.
 const BUDGET: Duration = Duration::from_secs(1);
 /// With the concurrency below, this bounds the memory that requests hold.
-const BATCH_BYTES: usize = 256 << 10;
+pub(super) const BATCH_BYTES: usize = 256 << 10;
 const CONCURRENT_BATCHES: usize = 128;
+/// Conflicts after which a batch is sent again at once, whatever its budget. Each tells it what to do otherwise.
+const QUICK_RETRIES: u32 = 3;
 /// The code of a fault that took a whole attempt's time.
 const HUNG: &str = "TimedOut";
 
@@ -44,18 +45,28 @@ pub struct PendingWrite<'a> {
     pub target: Target<'a>,
     /// No attempt starts after this.
     window: Deadline,
-    written: Cell<bool>,
+    /// The write units that it took, once it is written.
+    written: Cell<Option<f64>>,
     /// An attempt may land, or may have landed, later than the protocol assumes.
     uncertain: Cell<bool>,
+    pub(super) counting: Counting,
 }
 
 impl<'a> PendingWrite<'a> {
     pub fn new(target: Target<'a>, window: Deadline) -> Self {
-        Self { target, window, written: Cell::default(), uncertain: Cell::default() }
+        Self { counting: Counting::of(&target), target, window, written: Cell::default(), uncertain: Cell::default() }
     }
 
     pub fn is_written(&self) -> bool {
-        self.written.get()
+        self.written.get().is_some()
+    }
+
+    pub fn units(&self) -> f64 {
+        self.written.get().unwrap_or(0.0)
+    }
+
+    pub(super) fn set_written(&self, units: f64) {
+        self.written.set(Some(units));
     }
 }
 
@@ -69,49 +80,6 @@ pub fn read_units(bytes: usize) -> f64 {
     bytes.div_ceil(4096).max(1) as f64
 }
 
-#[derive(Serialize)]
-struct Request<'a> {
-    #[serde(rename = "RequestItems")]
-    tables: BTreeMap<&'a str, Vec<&'a Write<'a>>>,
-}
-
-#[derive(Deserialize)]
-struct Answer {
-    #[serde(rename = "UnprocessedItems", default)]
-    unprocessed: BTreeMap<String, Vec<Unprocessed>>,
-}
-
-#[derive(Deserialize)]
-struct Unprocessed {
-    #[serde(rename = "PutRequest", alias = "DeleteRequest")]
-    request: UnprocessedRow,
-}
-
-#[derive(Deserialize)]
-struct UnprocessedRow {
-    #[serde(rename = "Item", alias = "Key")]
-    row: Item,
-}
-
-impl Answer {
-    fn left(&self, task: &PendingWrite) -> bool {
-        let key = task.target.write.key();
-        let mut rows = self.unprocessed.values().flatten().map(|left| &left.request.row);
-        rows.any(|row| EntryKey::parts(row) == Some((&key.pk, &key.sk)))
-    }
-}
-
-fn batches<'t, 'a>(tasks: Vec<&'t PendingWrite<'a>>) -> impl Iterator<Item = Vec<&'t PendingWrite<'a>>> {
-    tasks.into_iter().peekable().batching(|tasks| {
-        let (mut batch, mut bytes) = (Vec::with_capacity(BATCH_WRITES), 0);
-        while let Some(task) = tasks.next_if(|_| batch.len() < BATCH_WRITES && bytes < BATCH_BYTES) {
-            bytes += task.target.write.size();
-            batch.push(task);
-        }
-        (!batch.is_empty()).then_some(batch)
-    })
-}
-
 /// The one way in which rows are written.
 pub struct Writer {
     pub(super) store: Store,
@@ -119,6 +87,7 @@ pub struct Writer {
     pub(super) activity: Rc<Activity>,
     /// Whether requests are sent from this thread alone.
     is_single_threaded: bool,
+    counter: Counter,
     failing: FailingTables,
     unsent: UnsentNotes,
 }
@@ -127,6 +96,7 @@ impl Writer {
     pub fn new(store: &Store, queue: &Queue, activity: &Rc<Activity>, is_single_threaded: bool) -> Self {
         let (store, queue, activity) = (store.clone(), queue.clone(), activity.clone());
         Self {
+            counter: Counter::new(&store),
             store,
             queue,
             activity,
@@ -155,8 +125,12 @@ impl Writer {
         // On Lambda's one thread, a pause lets each batch leave, and free its body, before the next is made.
         // Elsewhere it would put a job's pages in step, so that all of them wait for their next scan at once.
         let pause = || OptionFuture::from(self.is_single_threaded.then(tokio::task::yield_now));
-        let write_table = async |(table, tasks)| {
-            let one_by_one = stream::iter(batches(tasks)).then(|batch| pause().map(|_| batch));
+        let write_table = async |(table, tasks): (_, Vec<&PendingWrite>)| {
+            let batches = match tasks[0].target.is_counted() {
+                true => self.counter.batches(tasks).await,
+                false => plain::batches(tasks).collect(),
+            };
+            let one_by_one = stream::iter(batches).then(|batch| pause().map(|_| batch));
             let writes = one_by_one.map(|batch| self.write_batch(catalog, table, batch));
             let fault = writes.buffer_unordered(concurrency).fold(None, async |worst, fault| worst.or(fault)).await;
             fault.inspect(|fault| log_fault("write every row at the first attempt", fault))
@@ -190,7 +164,7 @@ impl Writer {
             return last_fault;
         }
         let budget = clock.after(if last_fault.is_some() { Duration::ZERO } else { BUDGET });
-        let (mut pauses, mut met) = (self.store.control.api.backoff().build(), None);
+        let (mut pauses, mut met, mut conflicts) = (self.store.control.api.backoff().build(), None, 0);
         loop {
             let slot = self.store.control.api.slot().await;
             let now = clock.after(Duration::ZERO);
@@ -198,7 +172,7 @@ impl Writer {
             if batch.is_empty() {
                 return met;
             }
-            let Err(fault) = self.attempt(slot, catalog, table, &mut batch).await else {
+            let Err(mut fault) = self.attempt(slot, catalog, table, &mut batch).await else {
                 if met.is_none() && last_fault.is_some() {
                     self.failing.clear(table);
                 }
@@ -208,6 +182,20 @@ impl Writer {
             if fault.kind == FaultKind::Rejected && batch.len() > 1 {
                 let singly = batch.iter().map(|task| Box::pin(self.write_batch(catalog, table, vec![task])));
                 return join_all(singly).await.into_iter().flatten().next();
+            }
+            // So does one throttled row get a transaction refused.
+            let (throttled, others): (Vec<_>, Vec<_>) =
+                batch.iter().partition(|task| task.counting.is_throttled.take());
+            if !throttled.is_empty() && !others.is_empty() {
+                let apart = [throttled, others].map(|part| Box::pin(self.write_batch(catalog, table, part)));
+                return join_all(apart).await.into_iter().flatten().next();
+            }
+            if fault.kind == FaultKind::Conflict {
+                conflicts += 1;
+                if conflicts <= QUICK_RETRIES {
+                    continue;
+                }
+                fault.kind = FaultKind::Throttled;
             }
             match pauses.next().filter(|pause| fault.is_passing() && *pause < clock.left(budget)) {
                 Some(pause) => tokio::time::sleep(pause).await,
@@ -232,32 +220,34 @@ impl Writer {
     ) -> Result<(), Fault> {
         debug_assert!(batch.iter().map(|task| task.target.write.key()).all_unique(), "DynamoDB refuses a repeated key");
         let index = batch[0].target.index;
-        let writes: Vec<&Write> = batch.iter().map(|task| &task.target.write).collect();
-        let mut body = Vec::with_capacity(writes.iter().map(|write| write.size() * 3 / 2 + 200).sum());
-        serde_json::to_writer(&mut body, &Request { tables: [(table, writes)].into() }).expect("entries serialize");
         let sent = self.store.clock().after(Duration::ZERO);
-        let answer = slot.attempt::<Answer>("BatchWriteItem", body.into()).await;
+        let answer = match batch[0].target.is_counted() {
+            true => self.counter.send(slot, catalog, batch).await,
+            false => plain::send(slot, table, batch).await,
+        };
         let took = |span| self.store.clock().has_passed(sent.later_by(span));
         let is_late = took(catalog.settle() / 2);
         if answer.as_ref().map_or_else(|fault| fault.kind == FaultKind::Unknown, |_| is_late) {
             batch.iter().for_each(|task| task.uncertain.set(true));
         }
-        if let Ok(answer) = &answer {
-            for task in batch.extract_if(.., |task| !answer.left(task)) {
-                task.written.set(true);
-            }
-        }
+        batch.retain(|task| !task.is_written());
         let result = match answer {
-            Ok(_) if batch.is_empty() => Ok(()),
-            Ok(_) => Err(Fault {
+            _ if batch.is_empty() => Ok(()),
+            Ok(()) => Err(Fault {
                 table: Some(table.into()),
                 ..Fault::new(FaultKind::Throttled, "BatchWriteItem", "writes were left unprocessed")
             }),
             Err(fault) if took(ATTEMPT_TIME) => Err(Fault { code: HUNG.to_owned(), ..fault }),
             Err(fault) => Err(fault),
         };
-        if result.as_ref().is_err_and(|fault| fault.kind == FaultKind::Throttled) {
-            self.activity.count(&index.id, |counts| counts.throttles += batch.len() as u64);
+        match result.as_ref().map_err(|fault| fault.kind) {
+            Err(FaultKind::Throttled) => {
+                self.activity.count(&index.id, |counts| counts.throttles += batch.len() as u64)
+            }
+            Err(FaultKind::Conflict) => {
+                self.activity.count(&index.id, |counts| *counts.conflicts.get_or_insert(0) += 1)
+            }
+            _ => {}
         }
         result
     }
@@ -274,11 +264,24 @@ impl Writer {
                 }
             });
         }
+        self.note_folds(tasks).await.inspect_err(|fault| log_fault("note totals to fold", fault)).ok();
         let uncertain = tasks.iter().filter(|task| task.uncertain.get()).collect_vec();
         self.unsent.keep(uncertain.iter().map(|task| task.target.note()));
         let noted = self.note_uncertain().await;
         // Notes that earlier work left go along, and are no reason for this work to fail.
         if uncertain.is_empty() { Ok(()) } else { noted }
+    }
+
+    /// A slot that is never folded costs its readers a little, and is not wrong.
+    async fn note_folds(&self, tasks: &[PendingWrite<'_>]) -> Result<(), Fault> {
+        let mut folding = tasks.iter().filter(|task| task.counting.folds.get()).peekable();
+        if folding.peek().is_none() {
+            return Ok(());
+        }
+        let catalog = self.store.catalog.get().await?;
+        self.queue
+            .note(&catalog, folding.map(|task| Note { folds: true, ..task.target.note() }), catalog.settle())
+            .await
     }
 
     /// What keeps a write's answer away may keep the queue away too, so notes that fail are kept for the next time.

@@ -30,6 +30,9 @@ pub struct Note<'a> {
     /// Whether it is for a record that was taken for a replay, and so may be owed nothing.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_replay: bool,
+    /// Whether its write went to a slot of the totals that should be folded.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub folds: bool,
 }
 
 fn is_zero(round: &u32) -> bool {
@@ -48,6 +51,7 @@ impl<'a> Note<'a> {
             round: 0,
             owed_since: None,
             is_replay: false,
+            folds: false,
         }
     }
 
@@ -66,8 +70,8 @@ impl<'a> Note<'a> {
 
     pub fn into_owned(self) -> Note<'static> {
         let (index, item) = (Cow::Owned(self.index.into_owned()), Cow::Owned(self.item.into_owned()));
-        let Self { round, owed_since, is_replay, .. } = self;
-        Note { index, item, entry: Cow::Owned(self.entry.into_owned()), round, owed_since, is_replay }
+        let Self { round, owed_since, is_replay, folds, .. } = self;
+        Note { index, item, entry: Cow::Owned(self.entry.into_owned()), round, owed_since, is_replay, folds }
     }
 }
 

@@ -68,7 +68,7 @@ impl Exchange {
                 let fault = Fault::answered(self.operation, status, code, message.unwrap_or(&status.to_string()));
                 return Err(Fault {
                     request_id: error.raw().headers().get("x-amzn-requestid").map(Into::into),
-                    ..fault
+                    ..fault.with_reasons(error.raw().body().bytes().unwrap_or_default())
                 });
             }
             Err(error) => return Err(broken(&error)),

@@ -1,19 +1,22 @@
 //! Reads a request, and carries it out.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Bound,
+};
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use xgsi_core::{Item, time::Time, to_json};
 
 use super::{
-    Answer, BASE, Cloud, QUEUE_URL, Skip,
+    Answer, BASE, CONTROL, Cloud, QUEUE_URL, Skip,
     queue::Entry,
     table::{Table, Unsorted, read_units},
 };
 
-const MISSING: &str = "ResourceNotFoundException";
-const INVALID: &str = "ValidationException";
+pub(super) const MISSING: &str = "ResourceNotFoundException";
+pub(super) const INVALID: &str = "ValidationException";
 
 /// The fields of every request but the batches.
 #[derive(Default, Deserialize)]
@@ -29,6 +32,7 @@ pub(super) struct Request {
     exclusive_start_key: Option<Item>,
     limit: Option<usize>,
     segment: u64,
+    scan_index_forward: Option<bool>,
     total_segments: Option<u64>,
     tags: serde_json::Value,
     queue_url: String,
@@ -109,7 +113,13 @@ fn page<'a>(table: &Table, mut rows: impl Iterator<Item = &'a Item>, limit: Opti
 
 impl Cloud {
     pub fn handle(&mut self, operation: &str, body: &[u8], now: Time, skip: Skip) -> Answer {
+        self.error_body = serde_json::Value::Null;
+        let is_of_index = || parse::<Request>(body).is_ok_and(|it| it.table_name.starts_with(&format!("{CONTROL}.")));
         let answer = match operation {
+            "TransactWriteItems" => parse(body).and_then(|transaction| self.transact(transaction, now, skip)),
+            "PutItem" | "DeleteItem" | "UpdateItem" if is_of_index() => {
+                parse(body).and_then(|it| self.write_one(it, now, skip))
+            }
             "BatchWriteItem" => parse(body).and_then(|batch| self.write_many(batch, skip)),
             "BatchGetItem" => parse(body).and_then(|batch| self.read_many(batch, skip)),
             _ => parse(body).and_then(|request| self.carry_out(operation, request, now, skip)),
@@ -169,6 +179,7 @@ impl Cloud {
         for (name, writes) in batch.tables {
             let table = self.tables.get_mut(&name).ok_or(MISSING)?;
             check_batch(table, writes.iter().map(Write::row), 25)?;
+            let first = writes[0].row().text("xgsi_pk").unwrap_or_default().to_owned();
             for write in writes {
                 match write {
                     _ if skip(&name) => left.entry(name.clone()).or_default().push(write),
@@ -176,6 +187,7 @@ impl Cloud {
                     Write::DeleteRequest { key } => drop(table.write(&key, None)),
                 }
             }
+            self.check_totals(&name, &first);
         }
         Ok(format!(r#"{{"UnprocessedItems":{}}}"#, to_json(&left)))
     }
@@ -210,11 +222,19 @@ fn on_rows(table: &mut Table, operation: &str, request: Request) -> Answer {
             page(table, table.segment_after(request.segment, request.total_segments.unwrap_or(1), after), request.limit)
         }
         "Query" => {
-            let is_in_range = |row: &&Item| {
-                let sort = row.text(table.key[1]);
-                sort >= value(":lower") && value(":upper").or(value(":now")).is_none_or(|upper| sort <= Some(upper))
-            };
-            page(table, table.partition_after(value(":pk").ok_or(INVALID)?, after).filter(is_in_range), request.limit)
+            let (lower, upper, is_forward) =
+                (value(":lower"), value(":upper").or(value(":now")), request.scan_index_forward != Some(false));
+            let after = after.and_then(|key| key.text(table.key[1]));
+            let given = Vec::from_iter([lower, after, upper].into_iter().flatten());
+            if !given.is_sorted() || given.iter().any(|sort| !(1..=1024).contains(&sort.len())) {
+                return Err(INVALID);
+            }
+            let [mut lower, mut upper] = [lower, upper].map(|bound| bound.map_or(Bound::Unbounded, Bound::Included));
+            if let Some(after) = after {
+                *(if is_forward { &mut lower } else { &mut upper }) = Bound::Excluded(after);
+            }
+            let rows = table.between(value(":pk").ok_or(INVALID)?, lower, upper);
+            if is_forward { page(table, rows, request.limit) } else { page(table, rows.rev(), request.limit) }
         }
         "GetItem" => (format!(r#"{{"Item":{}}}"#, to_json(&table.read(&request.item).0)), 0.0),
         "PutItem" | "DeleteItem" => {

@@ -6,12 +6,14 @@ pub mod queue;
 pub mod server;
 pub mod stream;
 pub mod table;
+mod totals;
+pub mod transactions;
 
 use std::collections::BTreeMap;
 
 use xgsi_core::{Item, time::Time};
 
-use self::{queue::Queue, stream::Stream, table::Table};
+use self::{queue::Queue, stream::Stream, table::Table, transactions::Contention};
 
 /// The base table, keyed by the strings `PK` and `SK`.
 pub const BASE: &str = "App";
@@ -30,8 +32,13 @@ pub struct Cloud {
     pub stream: Stream,
     pub queue: Queue,
     pub dead_letters: Queue,
-    /// Requests that broke one of AWS's limits. xgsi must never send one.
+    /// Requests that broke one of AWS's limits, or left totals apart from their entries. xgsi must never send one.
     pub breaches: Vec<String>,
+    pub contention: Contention,
+    /// Whether totals are compared with entries after each write, which only the oracle's indexes allow.
+    pub checks_totals: bool,
+    /// What the answer to the last request held beside its error code.
+    pub error_body: serde_json::Value,
     tables_made: u64,
 }
 
@@ -44,6 +51,9 @@ impl Default for Cloud {
             queue: Queue::default(),
             dead_letters: Queue::default(),
             breaches: Vec::new(),
+            contention: Contention::default(),
+            checks_totals: false,
+            error_body: serde_json::Value::Null,
             tables_made: 0,
         }
     }
@@ -57,12 +67,13 @@ impl Cloud {
     /// Makes a table from a copy, in place of any of that name. As on AWS, it has a new id.
     pub fn restore(&mut self, name: &str, copy: Table) {
         self.tables_made += 1;
-        self.tables.insert(name.to_owned(), Table { id: self.tables_made.to_string(), ..copy });
+        self.tables.insert(name.to_owned(), Table { id: self.tables_made.to_string(), is_restored: true, ..copy });
     }
 
     /// Makes an empty table with xgsi's key.
     pub fn create(&mut self, name: &str, tags: serde_json::Value) {
         self.restore(name, Table { tags, ..Table::new("", ["xgsi_pk", "xgsi_sk"]) });
+        self.table(name).is_restored = false;
     }
 
     /// The application's put or delete, which the stream records if it changes anything.

@@ -34,6 +34,7 @@ impl<I: Borrow<Item>> Serialize for Unsorted<I> {
 #[derive(Clone)]
 pub struct Table {
     pub id: String,
+    pub is_restored: bool,
     /// More of its description.
     pub settings: serde_json::Map<String, serde_json::Value>,
     pub key: [&'static str; 2],
@@ -46,7 +47,16 @@ pub struct Table {
 impl Table {
     pub fn new(id: &str, key: [&'static str; 2]) -> Self {
         let (settings, rows) = Default::default();
-        Self { id: id.to_owned(), settings, key, rows, tags: serde_json::json!([]), read_units: 0.0, write_units: 0.0 }
+        Self {
+            id: id.to_owned(),
+            is_restored: false,
+            settings,
+            key,
+            rows,
+            tags: serde_json::json!([]),
+            read_units: 0.0,
+            write_units: 0.0,
+        }
     }
 
     /// `None` if DynamoDB would refuse the item or its key.
@@ -84,13 +94,25 @@ impl Table {
         self.rows.range((start, Bound::Unbounded))
     }
 
-    pub fn partition<'a>(&'a self, key: &'a str) -> impl Iterator<Item = &'a Item> {
-        self.partition_after(key, None)
+    pub fn partition<'a>(&'a self, key: &str) -> impl Iterator<Item = &'a Item> + use<'a> {
+        self.between(key, Bound::Unbounded, Bound::Unbounded)
     }
 
-    pub fn partition_after<'a>(&'a self, key: &'a str, after: Option<&'a Item>) -> impl Iterator<Item = &'a Item> {
-        let rows = self.rows_after((hash(key), key.to_owned(), String::new()), after);
-        rows.take_while(move |(place, _)| place.1 == key).map(|(_, row)| row)
+    /// The rows of a partition whose sort keys lie between the bounds.
+    pub fn between<'a>(
+        &'a self,
+        key: &str,
+        lower: Bound<&str>,
+        upper: Bound<&str>,
+    ) -> impl DoubleEndedIterator<Item = &'a Item> + use<'a> {
+        let place = |partition: &str, sort: &str| (hash(key), partition.to_owned(), sort.to_owned());
+        let or_end = |bound: Bound<&str>, end: Place| match bound {
+            Bound::Unbounded => Bound::Excluded(end),
+            bound => bound.map(|sort| place(key, sort)),
+        };
+        self.rows
+            .range((or_end(lower, place(key, "")), or_end(upper, place(&format!("{key}\0"), ""))))
+            .map(|(_, row)| row)
     }
 
     pub fn segment_after<'a>(

@@ -18,18 +18,23 @@ use crate::oracle::{Shape, key};
 const BOUTS: usize = 16;
 const MOMENT: Duration = Duration::from_millis(100);
 const OPERATIONS: [&str; 4] = ["BatchWriteItem", "BatchGetItem", "Scan", "SendMessageBatch"];
+const OPERATIONS_WITH_TOTALS: [&str; 4] = ["TransactWriteItems", "BatchGetItem", "Scan", "SendMessageBatch"];
 
 /// Panics if a bout leaves the index wrong.
 pub(super) async fn play(world: &World) -> Outcome {
-    let (deployment, config) = (Deployment::start(world, Mode::Lambda), world.config(&[("One", Shape::ByStatus)]));
+    let (shape, operations) = match world.draw(|rng| rng.u8(..3)) {
+        0 => (Shape::Summed, OPERATIONS_WITH_TOTALS),
+        _ => (Shape::ByStatus, OPERATIONS),
+    };
+    let (deployment, config) = (Deployment::start(world, Mode::Lambda), world.config(&[("One", shape)]));
     // On an idle table, a Lambda learns of the first apply from its schedule.
     let schedule = sleep(world.settle).then(|()| deployment.run_watchdog());
     futures::join!(world.apply(&config, false), schedule).0.expect("calm weather");
     deployment.stop().await;
     for number in 0..BOUTS {
-        bout(world).await;
+        bout(world, operations).await;
         world.quiesce(Mode::Lambda).await;
-        assert_eq!(world.drift("One", 1, Shape::ByStatus), [""; 0], "bout {number}, settle {:?}", world.settle);
+        assert_eq!(world.drift("One", 1, shape), [""; 0], "bout {number}, settle {:?}", world.settle);
     }
     Outcome { calls: world.take_calls(), right: 1, stale: Vec::new() }
 }
@@ -44,8 +49,8 @@ fn fate(rng: &mut Rng, settle: Duration) -> Fate {
     }
 }
 
-async fn bout(world: &World) {
-    for operation in OPERATIONS {
+async fn bout(world: &World, operations: [&'static str; 4]) {
+    for operation in operations {
         (0..4).for_each(|_| world.doom(operation, world.draw(|rng| fate(rng, world.settle))));
     }
     let (deployment, (start, started)) = (Deployment::start(world, Mode::Lambda), mpsc::unbounded());
@@ -54,7 +59,7 @@ async fn bout(world: &World) {
             start.unbounded_send(world.scan(Work::Rescan, false).map(drop).boxed_local()).ok();
         }
         for _ in 0..world.draw(|rng| rng.u8(1..4)) {
-            wait_for_an_opening(world).await;
+            wait_for_an_opening(world, world.draw(|rng| operations[rng.usize(..3)])).await;
             start.unbounded_send(deliver(world, flip(world)).boxed_local()).ok();
         }
     };
@@ -69,12 +74,13 @@ fn flip(world: &World) -> String {
     let mut item = key(0);
     item.insert("status", world.draw(|rng| if rng.u8(..6) == 0 { "PAID" } else { "NEW" }));
     item.insert("note", world.draw(|rng| rng.i64(..)));
+    item.insert("day", "Mon");
+    item.insert("score", world.draw(|rng| rng.i64(0..3)));
     world.record(&key(0), (!exists || world.draw(|rng| rng.u8(..6) == 0)).then_some(item))
 }
 
 /// Waits until just after some process has sent a certain kind of request.
-async fn wait_for_an_opening(world: &World) {
-    let operation = world.draw(|rng| OPERATIONS[rng.usize(..3)]);
+async fn wait_for_an_opening(world: &World, operation: &str) {
     let seen = world.state().calls.len();
     let watch = async {
         while !world.state().calls[seen..].iter().any(|call| call.operation == operation) {

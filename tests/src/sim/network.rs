@@ -9,6 +9,7 @@ use xgsi_core::{fault::Fault, time::Time};
 use xgsi_shared::internal::{ATTEMPT_TIME, Clock, Transport};
 
 use super::world::{State, World};
+use crate::cloud::transactions::TRANSACTION_TIME;
 
 /// Just short of a request's time-out, and longer than the shortest `settle`.
 pub const AGES: Duration = ATTEMPT_TIME.saturating_sub(Duration::from_millis(100));
@@ -88,13 +89,23 @@ pub(super) fn up_to(rng: &mut Rng, most: Duration) -> Duration {
     Duration::from_millis(rng.u64(..=most.as_millis() as u64))
 }
 
+/// Whether it is a conditional write to an index with totals.
+fn is_on_entries(operation: &str, body: &str) -> bool {
+    ["TransactWriteItems", "PutItem", "DeleteItem"].contains(&operation) && body.contains("ALL_OLD")
+}
+
 impl State {
     fn fate(&mut self, operation: &str, body: &str, settle: Duration) -> Fate {
         if let Some(at) = self.script.iter().position(|(doomed, _)| *doomed == operation) {
             return self.script.remove(at).1;
         }
         let (rng, weather) = (&mut self.rng, &self.weather);
-        let names = |table: &str| body.get(..64).filter(|_| operation != "Scan").unwrap_or(body).contains(table);
+        let names = |table: &str| {
+            body.get(..64)
+                .filter(|_| operation != "Scan" && !is_on_entries(operation, body))
+                .unwrap_or(body)
+                .contains(table)
+        };
         if let Some((_, code)) =
             weather.broken_table.as_ref().filter(|(table, _)| names(table) && operation != "DescribeTable")
         {
@@ -109,7 +120,7 @@ impl State {
             Fate::refused("ThrottlingException")
         } else if rng.f64() < weather.failed_but_applied {
             Fate::fails_then_lands(up_to(rng, settle / 2))
-        } else if rng.f64() < weather.very_late && operation == "BatchWriteItem" {
+        } else if rng.f64() < weather.very_late && (operation == "BatchWriteItem" || is_on_entries(operation, body)) {
             Fate::fails_then_lands(up_to(rng, Duration::from_secs(840)))
         } else if rng.f64() < weather.slow_answer {
             Fate { answered_after: delay + up_to(rng, Duration::from_secs(6)), ..Fate::lands_after(delay) }
@@ -144,7 +155,7 @@ impl Transport for Port {
         let world = self.world.clone();
         let fate = world.state().fate(operation, str::from_utf8(&body).expect("JSON"), world.settle);
         world.state().calls.push(Call { at: world.now().0, caller: self.caller, operation, body: body.clone(), fate });
-        if operation == "BatchWriteItem" {
+        if ["BatchWriteItem", "TransactWriteItems"].contains(&operation) {
             world.chase(&body);
         }
         let (answer, answered) = oneshot::channel();
@@ -156,11 +167,13 @@ impl Transport for Port {
                 let result = {
                     let State { cloud, rng, weather, stream_delay, .. } = &mut *world.state();
                     cloud.stream.withheld_for = if caller == "runner" { *stream_delay } else { Duration::ZERO };
-                    cloud.handle(operation, &body, world.now(), &mut |_| rng.f64() < weather.unprocessed)
+                    let answer = cloud.handle(operation, &body, world.now(), &mut |_| rng.f64() < weather.unprocessed);
+                    answer.map_err(|code| (code, cloud.error_body.to_string()))
                 };
                 match (operation, &result) {
                     ("BatchGetItem", _) => world.chase(&body),
                     ("Scan", Ok(page)) => world.chase(page.as_bytes()),
+                    ("TransactWriteItems", _) => sleep(TRANSACTION_TIME).await,
                     ("SendMessageBatch", _) => world.news.notify_waiters(),
                     _ => {}
                 }
@@ -170,11 +183,12 @@ impl Transport for Port {
         }
         sleep(fate.answered_after).await;
         let answer = match fate.error {
-            Some(code) => Err(code),
+            Some(code) => Err((code, String::new())),
             None => answered.await.expect("a request without an error lands"),
         };
-        answer
-            .map(Bytes::from)
-            .map_err(|code| Fault::answered(operation, if code == "InternalServerError" { 500 } else { 400 }, code, ""))
+        answer.map(Bytes::from).map_err(|(code, body)| {
+            let status = if code == "InternalServerError" { 500 } else { 400 };
+            Fault::answered(operation, status, code, "").with_reasons(body.as_bytes())
+        })
     }
 }

@@ -71,7 +71,9 @@ impl World {
     }
 
     pub fn starting_at(epoch: Time, seed: u64, settle_seconds: u64) -> Self {
-        let (cloud, weather, script, calls, activity) = Default::default();
+        let (weather, script, calls, activity) = Default::default();
+        let mut cloud = Cloud::default();
+        cloud.checks_totals = true;
         let state = Arc::new(Mutex::new(State {
             cloud,
             rng: Rng::with_seed(seed),
@@ -249,6 +251,7 @@ impl World {
         let missing = expected.difference(&stored).map(|row| format!("{id} lacks {row}"));
         missing
             .chain(stored.difference(&expected).map(|row| format!("{id} has {row}")))
+            .chain(state.cloud.totals_drift(&derived_table(BASE, index, generation)))
             .chain(state.cloud.breaches.clone())
             .collect_vec()
     }

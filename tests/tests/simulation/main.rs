@@ -15,6 +15,7 @@ mod releases;
 mod seeds;
 mod shards;
 mod staleness;
+mod totals;
 
 use std::time::Duration;
 

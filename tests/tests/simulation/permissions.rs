@@ -43,6 +43,14 @@ fn accesses(call: &Call) -> Vec<Access> {
         let writes = members.as_array().into_iter().flatten().flat_map(|write| write.as_object().unwrap().values());
         return writes.map(key_in).pad_using(1, |_| Value::Null).map(|key| on_table(table, &key)).collect();
     }
+    // A transaction needs the permission for each of its actions.
+    if let Some(actions) = request["TransactItems"].as_array() {
+        let table_of = |body: &Value| format!("{TABLES}/{}", body["TableName"].as_str().unwrap());
+        let actions = actions.iter().flat_map(|action| action.as_object().unwrap());
+        return actions
+            .map(|(kind, body)| access(format!("dynamodb:{kind}Item"), table_of(body), &key_in(body)))
+            .collect();
+    }
     if call.operation == "ListTables" {
         return vec![access("dynamodb:ListTables".to_owned(), "*".to_owned(), &Value::Null)];
     }

@@ -97,7 +97,9 @@ fn a_rollback_to_a_processor_that_cannot_read_a_definition_leaves_that_index_alo
             let world = with_a_filtered_index().await;
             leave_a_trace(&world);
             world.invoke(&world.lambda(), "{}").await.unwrap();
-            assert_eq!(rewrite(&world, "index", "#source", |_| {})["features"][0], "lower");
+            assert!(
+                rewrite(&world, "index", "#source", |_| {})["features"].as_array().unwrap().contains(&json!("lower"))
+            );
             let causes = status(&world).await.generations.into_iter().map(|generation| generation.stale);
             assert_eq!(Vec::from_iter(causes), [None, Some(Cause::ProcessorTooOld)]);
             // The first release knows this cause, and would refuse the whole catalog for one that it does not.

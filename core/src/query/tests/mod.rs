@@ -1,5 +1,6 @@
 mod random;
 mod store;
+mod totals;
 
 use itertools::Itertools;
 
@@ -65,6 +66,7 @@ fn what_the_key_cannot_answer_is_refused_with_what_it_can() {
         ("email > 'secret'", "must test email with ="),
         ("email <> 'secret'", "a key answers only"),
         ("email = \"secret\"", "text goes in single quotes"),
+        ("email = 'secret' OR status = 'NEW'", "no one key has all of these attributes"),
         ("email = 7", "email must be compared with a value of type S, not N"),
         ("status = 'NEW' AND created_at > 'secret'", "created_at is compared with text that is not a time"),
         ("created_at > '2027'", "can test email with =, then id (user); or status with =, then created_at (order)"),
@@ -87,6 +89,8 @@ fn a_key_that_keeps_part_of_a_value_answers_only_what_that_part_settles() {
         ("partition = '{title|words}'", "contains(title, '?!')", "has no word"),
         ("partition = '{title}'", "contains(title, 'red')", "is keyed whole"),
         ("partition = \"{SK|split:'#':1}\"", "SK = '17'", "give that alone with contains"),
+        ("partition = \"{SK|split:'#':1}\"", "contains(SK, '#17')", "without a separator"),
+        ("partition = '{at|time|prefix:10}'", "at = '2027-13-45'", "not a time"),
         ("partition = '{name|prefixes:2:4}'", "begins_with(name, 'A')", "needs 2 characters"),
         ("partition = 'A'\nsort = '{a}#{b}'", "a > 'x y'", "make it a part of its own"),
         ("partition = '{l[].a}'\nsort = '{l[].b}'", "l.a = 'x' AND l.a = 'y'", "one sort key"),
@@ -98,6 +102,9 @@ fn a_key_that_keeps_part_of_a_value_answers_only_what_that_part_settles() {
     let items = [item([("id", "1"), ("name", "Anna")]), item([("id", "2"), ("name", "Andy")])];
     let mut store = Store::new("projection = 'all'\npartition = '{name|prefix:2}'\nsort = '{name}'", items);
     assert_eq!(store.ids(Query::matching("It", "begins_with(name, 'Ann')")).unwrap(), ["1"]);
+    let items = [item([("id", "1"), ("at", "2027-01-04T23:59Z")]), item([("id", "2"), ("at", "2027-01-05T10:00Z")])];
+    let mut store = Store::new("projection = 'all'\npartition = 'A'\nsort = '{at|time|prefix:10}'", items);
+    assert_eq!(store.ids(Query::matching("It", "at >= '2027-01-05' AND at < '2028'")).unwrap(), ["2"]);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! A base table and one derived table in memory, which answer a machine's requests.
+//! A base table and one index's tables in memory, which answer a machine's requests.
 
 use std::{collections::BTreeMap, ops::Bound, sync::Arc};
 
@@ -13,7 +13,8 @@ use crate::{
 pub struct Store {
     pub index: Arc<Index>,
     pub base: BTreeMap<String, Item>,
-    rows: BTreeMap<String, BTreeMap<String, Item>>,
+    /// By table and `xgsi_pk`, and then by `xgsi_sk`.
+    pub rows: BTreeMap<(String, String), BTreeMap<String, Item>>,
     pub rows_read: usize,
     pub items_fetched: usize,
     pub rounds: usize,
@@ -30,7 +31,7 @@ impl Store {
         let mut rows = BTreeMap::<_, BTreeMap<_, _>>::new();
         for entry in base.values().flat_map(|item| index.entries(item, &index.key_schema.id(item).unwrap())) {
             let row = serde_json::from_str(&to_json(&entry)).unwrap();
-            rows.entry(entry.key.pk).or_default().insert(entry.key.sk, row);
+            rows.entry((index.table.clone(), entry.key.pk)).or_default().insert(entry.key.sk, row);
         }
         Self { index, base, rows, rows_read: 0, items_fetched: 0, rounds: 0 }
     }
@@ -43,7 +44,8 @@ impl Store {
             assert!(value(":lower").is_none_or(|it| it <= start) && value(":upper").is_none_or(|it| start <= it));
             *(if forward { &mut lower } else { &mut upper }) = Bound::Excluded(start);
         }
-        let rows = self.rows.get(value(":pk").unwrap()).into_iter().flat_map(|it| it.range::<str, _>((lower, upper)));
+        let partition = (body["TableName"].as_str().unwrap().to_owned(), value(":pk").unwrap().to_owned());
+        let rows = self.rows.get(&partition).into_iter().flat_map(|it| it.range::<str, _>((lower, upper)));
         let limit = body["Limit"].as_u64().map_or(usize::MAX, |limit| limit as usize);
         assert!(limit > 0);
         let rows: Box<dyn Iterator<Item = _>> = if forward { Box::new(rows) } else { Box::new(rows.rev()) };
