@@ -3,6 +3,7 @@
 mod backfill;
 mod backlog;
 mod bill;
+mod conditions;
 mod lag;
 mod query;
 mod report;
@@ -12,6 +13,7 @@ mod start;
 mod stream;
 mod sustain;
 mod tls;
+mod totals;
 mod traffic;
 mod usage;
 mod verify;
@@ -37,6 +39,8 @@ async fn main() {
     section("start", 20, start::run(&mut chart)).await;
     section("backfill", 20, backfill::beside_peers(&mut chart)).await;
     section("query", 10, query::run()).await;
+    section("conditions", 10, conditions::run()).await;
+    section("totals", 15, async { rig::in_simulation(totals::run) }).await;
     section("bill", 10, async { rig::in_simulation(bill::run) }).await;
     section("shapes", 30, shapes::run()).await;
     section("scale", 10, backfill::at_scale()).await;

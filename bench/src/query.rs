@@ -33,7 +33,7 @@ async fn sdk_query(client: &Client, table: &str, index: Option<&str>, limit: usi
 }
 
 /// The medians of two kinds of work that take turns.
-async fn pair(rounds: usize, one: impl AsyncFn(), two: impl AsyncFn()) -> [f64; 2] {
+pub async fn pair(rounds: usize, one: impl AsyncFn(), two: impl AsyncFn()) -> [f64; 2] {
     let mut samples = Vec::new();
     for _ in 0..rounds {
         samples.push([milliseconds(one()).await, milliseconds(two()).await]);

@@ -82,6 +82,17 @@ pub async fn install(world: &World, sections: &str) {
     world.quiesce(Mode::Lambda).await;
 }
 
+/// Stores the items' entries as a backfill would, and takes no time over it.
+pub async fn fill(world: &World, items: &[Item]) {
+    let catalog = world.operator().store.catalog.get().await.expect("a catalog");
+    for (live, item) in catalog.live.values().cartesian_product(items) {
+        for entry in live.index.entries(item, &live.index.key_schema.id(item).expect("a key")) {
+            let row: Item = serde_json::from_str(&xgsi_core::to_json(&entry)).expect("a row");
+            world.state().cloud.table(&live.index.table).write(&row.clone(), Some(row));
+        }
+    }
+}
+
 /// A cloud in which the indexes have been active for some time, served with a delay.
 pub struct Rig {
     pub server: Arc<Server>,

@@ -193,7 +193,8 @@ impl Publisher {
             read_at: now,
             unread_at: None,
             queue_at: now,
-            control_id: None,
+            // A copy that is taken before a processor first looks must be known for one too.
+            control_id: Some(self.store.control.api.describe(&self.store.control.table).await?.table_id),
             restored_at: None,
             features: Features::default(),
             watermark: Some(Watermark::starting_at(now)),

@@ -234,7 +234,11 @@ fn on_rows(table: &mut Table, operation: &str, request: Request) -> Answer {
                 *(if is_forward { &mut lower } else { &mut upper }) = Bound::Excluded(after);
             }
             let rows = table.between(value(":pk").ok_or(INVALID)?, lower, upper);
-            if is_forward { page(table, rows, request.limit) } else { page(table, rows.rev(), request.limit) }
+            let rows: Box<dyn Iterator<Item = _>> = if is_forward { Box::new(rows) } else { Box::new(rows.rev()) };
+            let mut count = 0;
+            let page = page(table, rows.inspect(|_| count += 1), request.limit);
+            table.rows_queried += count;
+            page
         }
         "GetItem" => (format!(r#"{{"Item":{}}}"#, to_json(&table.read(&request.item).0)), 0.0),
         "PutItem" | "DeleteItem" => {

@@ -42,6 +42,7 @@ pub struct Table {
     pub tags: serde_json::Value,
     pub read_units: f64,
     pub write_units: f64,
+    pub rows_queried: usize,
 }
 
 impl Table {
@@ -56,6 +57,7 @@ impl Table {
             tags: serde_json::json!([]),
             read_units: 0.0,
             write_units: 0.0,
+            rows_queried: 0,
         }
     }
 

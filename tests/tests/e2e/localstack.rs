@@ -179,7 +179,7 @@ async fn a_recheck_comes_by_sqs_and_mends_a_damaged_entry(stack: &Stack) {
 async fn a_new_index_is_backfilled_on_lambda_under_live_writes(stack: &Stack, sections: &str) {
     let sandbox = &stack.sandbox;
     sandbox.stock(400).await;
-    sandbox.define(&format!("{sections}{}", Shape::Overloaded.section("Lookup")));
+    sandbox.define(&format!("{sections}{}{}", Shape::Overloaded.section("Lookup"), Shape::Summed.section("Summed")));
     let build = async {
         sandbox.xgsi("apply --yes --on lambda --no-wait").await.exits(0).says("Lookup generation 1 is building");
         stack.all_become("active").await;
@@ -187,6 +187,24 @@ async fn a_new_index_is_backfilled_on_lambda_under_live_writes(stack: &Stack, se
     sandbox.under_writes(400, build).await;
     sandbox.converges("Lookup.1", Shape::Overloaded).await;
     stack.converges().await;
+}
+
+async fn totals_follow_their_entries_and_leave_no_row_behind(stack: &Stack) {
+    let sandbox = &stack.sandbox;
+    sandbox.change(&key(1000), order(1000, "BRIEF", 1)).await;
+    sandbox.converges("Summed.1", Shape::Summed).await;
+    sandbox.change(&key(1000), None).await;
+    sandbox.converges("Summed.1", Shape::Summed).await;
+    let entries = sandbox.scan("LocalStackSam.xgsi.Summed.1").await;
+    let paid = entries.iter().filter(|entry| entry.text("xgsi_pk") == Some("PAID")).collect_vec();
+    let sum: i64 = paid.iter().filter_map(|entry| entry.get("score")?.as_number()?.as_str().parse::<i64>().ok()).sum();
+    let total = sandbox.xgsi("total Summed --pk PAID --output json").await.exits(0).json();
+    assert!(paid.len() > 50 && total == json!({"count": paid.len(), "sum": {"score": sum}}), "{total}");
+    eventually(async || {
+        let rows = sandbox.scan("LocalStackSam.xgsi.Summed.1.totals").await;
+        rows.into_iter().find(|row| row.text("xgsi_pk") == Some("BRIEF")).map_or(Ok(()), Err)
+    })
+    .await;
 }
 
 async fn a_disabled_mapping_shows_as_lag_until_it_is_enabled(stack: &Stack) {
@@ -200,7 +218,7 @@ async fn a_disabled_mapping_shows_as_lag_until_it_is_enabled(stack: &Stack) {
     stack.update_mapping("dynamodb", "--enabled", "Enabled").await;
     stack.converges().await;
     eventually(async || Some(stack.lag_ms().await).filter(|lag| *lag > 10_000).map_or(Ok(()), Err)).await;
-    assert_eq!(stack.states().await, ["active"; 4]);
+    assert_eq!(stack.states().await, ["active"; 5]);
     stack.sandbox.xgsi("verify Lookup --on lambda").await.exits(0);
 }
 
@@ -214,7 +232,7 @@ async fn discarded_records_make_the_indexes_stale(stack: &Stack) {
     stack.sandbox.xgsi("status --check").await.exits(3).says("Lambda discarded stream records");
     stack.sandbox.xgsi("status --wait").await.exits(0);
     stack.sandbox.xgsi("verify --repair").await.exits(0);
-    assert_eq!(stack.states().await, ["active"; 4]);
+    assert_eq!(stack.states().await, ["active"; 5]);
     stack.converges().await;
 }
 
@@ -240,6 +258,7 @@ async fn the_sam_template_keeps_indexes_through_their_whole_life() {
     changes_fan_out_with_ties_and_violations(&stack).await;
     a_recheck_comes_by_sqs_and_mends_a_damaged_entry(&stack).await;
     a_new_index_is_backfilled_on_lambda_under_live_writes(&stack, &sections).await;
+    totals_follow_their_entries_and_leave_no_row_behind(&stack).await;
     a_disabled_mapping_shows_as_lag_until_it_is_enabled(&stack).await;
     discarded_records_make_the_indexes_stale(&stack).await;
 }

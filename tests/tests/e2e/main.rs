@@ -12,3 +12,4 @@ mod runtime;
 mod samples;
 mod serve;
 mod standalone;
+mod totals;

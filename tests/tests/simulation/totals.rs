@@ -140,7 +140,7 @@ async fn stocked(items: usize) -> World {
 
 #[test]
 fn verify_finds_each_kind_of_wrong_total_and_a_repair_mends_it() {
-    let damages: [(&str, fn(&mut Table)); 4] = [
+    let damages: [(_, fn(&mut Table)); 4] = [
         (TOTALS, |table| drop(table.rows.pop_first())),
         (TOTALS, |table| table.rows.values_mut().next().unwrap().insert("s0b7", 1)),
         (DERIVED, |table| drop(table.rows.pop_last())),
@@ -169,7 +169,7 @@ fn verify_raises_no_alarm_over_totals_that_keep_changing() {
         let world = stocked(300).await;
         let deployment = Deployment::start(&world, Mode::Lambda);
         let churn = async {
-            for step in 0.. {
+            for step in 0..usize::MAX {
                 world.change(&key(step % 300), scored(step % 300, "NEW", step as i64));
                 sleep(SECOND / 200).await;
             }
