@@ -3,6 +3,7 @@
 mod backfill;
 mod backlog;
 mod bill;
+mod clients;
 mod conditions;
 mod lag;
 mod query;
@@ -39,6 +40,7 @@ async fn main() {
     section("start", 20, start::run(&mut chart)).await;
     section("backfill", 20, backfill::beside_peers(&mut chart)).await;
     section("query", 10, query::run()).await;
+    section("clients", 10, clients::run()).await;
     section("conditions", 10, conditions::run()).await;
     section("totals", 15, async { rig::in_simulation(totals::run) }).await;
     section("bill", 10, async { rig::in_simulation(bill::run) }).await;

@@ -87,7 +87,7 @@ pub async fn fill(world: &World, items: &[Item]) {
     let catalog = world.operator().store.catalog.get().await.expect("a catalog");
     for (live, item) in catalog.live.values().cartesian_product(items) {
         for entry in live.index.entries(item, &live.index.key_schema.id(item).expect("a key")) {
-            let row: Item = serde_json::from_str(&xgsi_core::to_json(&entry)).expect("a row");
+            let row = entry.to_row();
             world.state().cloud.table(&live.index.table).write(&row.clone(), Some(row));
         }
     }

@@ -270,6 +270,9 @@ pub struct QueryArguments {
     /// Return whole base items, leaving out any that no longer yields its entry
     #[arg(long)]
     pub fetch: bool,
+    /// Show this item as it is now, though the index may lag; its key is JSON, as for `inspect`. May be repeated
+    #[arg(long, value_name = "KEY")]
+    pub fresh: Vec<String>,
     /// Print the Query requests as JSON, and send none
     #[arg(long)]
     pub explain: bool,

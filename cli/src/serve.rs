@@ -53,7 +53,7 @@ async fn handle(State(endpoint): State<Arc<Endpoint>>, headers: HeaderMap, body:
         Ok(answer) => (StatusCode::OK, answer),
         Err(refusal) => (StatusCode::from_u16(refusal.status).unwrap_or(StatusCode::BAD_REQUEST), refusal.body()),
     };
-    (status, CONTENT_TYPE, body).into_response()
+    (status, CONTENT_TYPE, [("x-amz-crc32", crc32fast::hash(body.as_bytes()).to_string())], body).into_response()
 }
 
 impl Endpoint {
@@ -76,14 +76,7 @@ impl Endpoint {
     }
 
     async fn query(&self, body: &[u8]) -> Result<String, Refusal> {
-        let request = WireQuery::parse(body, &self.table)?;
-        let index = self.reader.index(request.index_name(), self.allow_stale).await?;
-        let mut query = request.query(&index)?;
-        query.allow_stale = self.allow_stale;
-        if request.is_total(&index) {
-            return Ok(request.answer_total(&self.reader.total(&query).await?));
-        }
-        request.answer(self.reader.page(&query).await?)
+        Ok(self.reader.answer_wire(WireQuery::parse(body, &self.table)?, self.allow_stale).await?)
     }
 
     pub async fn serve(self, mut listener: TcpListener, stop: CancellationToken) {

@@ -72,7 +72,7 @@ pub fn parse(text: &str, kind: Scalar) -> Result<Value, Usage> {
 /// Reads a base key whose values are each in plain JSON or in DynamoDB JSON.
 pub fn parse_key(text: &str, schema: &KeySchema) -> Result<Item, Usage> {
     let example = json(&schema.names().map(|name| (name, "...")).collect::<BTreeMap<_, _>>());
-    let refuse = |problem: String| Usage(format!("--key {problem}; write it like '{example}'"));
+    let refuse = |problem: String| Usage(format!("the item's key {problem}; write it like '{example}'"));
     let not_json = |error: serde_json::Error| refuse(format!("is not a key in JSON ({error})"));
     let fields: BTreeMap<String, &RawValue> = serde_json::from_str(text).map_err(not_json)?;
     let mut key = Item::default();

@@ -12,6 +12,20 @@ use crate::{
 /// a generation's definition row covers its derived table.
 pub const FORMAT: i64 = 1;
 
+/// A consistent `Query` for one page of a control table's partition.
+pub fn partition_request(table: &str, partition: &str, after: Option<&Item>) -> serde_json::Value {
+    let mut request = serde_json::json!({
+        "TableName": table,
+        "KeyConditionExpression": format!("{PK} = :pk"),
+        "ExpressionAttributeValues": {":pk": {"S": partition}},
+        "ConsistentRead": true,
+    });
+    if let Some(after) = after {
+        request["ExclusiveStartKey"] = serde_json::json!(after);
+    }
+    request
+}
+
 /// The body of a control row.
 pub trait Body: Serialize + DeserializeOwned {
     /// Attributes to store beside the JSON, for readers that parse none.

@@ -191,6 +191,11 @@ impl Index {
         (self.definition.shards > 1).then(|| id.shard(self.definition.shards))
     }
 
+    /// Where the entry with these values of a rule belongs.
+    pub(crate) fn key_of(&self, values: &KeyValues, rule: &Rule, id: &ItemId) -> Option<EntryKey> {
+        Some(encode(values, rule, self.shard(id), id)?.0)
+    }
+
     /// Each key that one rule gives the item, with its whole sort value if that is long.
     pub(crate) fn keys_by(
         &self,
@@ -308,6 +313,12 @@ impl<'a> Entry<'a> {
     /// What it adds to the totals: 1, and then each summand.
     pub fn share(&self) -> Option<&str> {
         self.share.as_deref()
+    }
+
+    /// The row as it is stored.
+    pub fn to_row(&self) -> Item {
+        let own = self.own_attributes().map(|(name, text)| (name, Value::from(text)));
+        own.chain(self.attributes().map(|(name, value)| (name, value.clone()))).collect()
     }
 
     /// The item that yields it.

@@ -4,6 +4,8 @@
 //! caller for each request (see [`query::Machine`]). Applications depend on `xgsi-shared`, not on this crate.
 #![warn(missing_docs)]
 
+mod answer;
+pub mod attach;
 mod case;
 pub mod catalog;
 pub mod control;
@@ -19,6 +21,7 @@ pub mod key;
 pub mod limits;
 pub mod names;
 mod number;
+pub mod preview;
 pub mod query;
 mod range;
 pub mod rows;
@@ -30,6 +33,7 @@ mod value;
 pub mod wire;
 
 pub use self::{
+    answer::read_answer,
     definition::Config,
     entry::{Entry, EntryKey, Index},
     json::to_json,

@@ -53,6 +53,10 @@ pub const SLOTS: u8 = 64;
 pub const BUCKETED_PART_BYTES: usize = 900;
 /// Actions in one `TransactWriteItems`.
 pub const TRANSACTION_ACTIONS: usize = 100;
+/// Items that one query reads afresh, and that a client remembers having written.
+pub const FRESH_ITEMS: usize = 1000;
+/// Levels of brackets in a request's expression. DynamoDB allows one this many operators.
+pub const EXPRESSION_NESTING: usize = 300;
 /// Partitions that one condition reads, shards apart.
 pub const PARTITIONS: usize = 100;
 /// What a query will hold to put entries in order whose sort keys differ only past the stored length.

@@ -24,6 +24,11 @@ impl IndexId {
     }
 }
 
+/// Whether a request's `TableName`, which may be an ARN, names this table.
+pub fn is_named_by(table: &str, name: &str) -> bool {
+    name.rsplit('/').next() == Some(table)
+}
+
 /// The name of a base table's control table.
 pub fn control_table(table: &str) -> String {
     format!("{table}.xgsi")

@@ -210,6 +210,15 @@ impl Item {
         }
     }
 
+    /// Takes those of another item's attributes that it lacks.
+    pub(crate) fn fill_from(&mut self, other: &Self) {
+        for (name, value) in other.iter() {
+            if self.get(name).is_none() {
+                self.insert(name, value.clone());
+            }
+        }
+    }
+
     /// Takes one attribute out.
     pub fn remove(&mut self, name: &str) -> Option<Value> {
         self.position(name).ok().map(|at| self.0.remove(at).1)

@@ -1,21 +1,19 @@
 //! Gives the core's queries a cached catalog, and sends their requests.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use serde::de::DeserializeOwned;
 use xgsi_core::{
     Index, Query, QueryError,
     catalog::Catalog,
-    fault::{Fault, FaultKind},
-    query::{Machine, Next, Page, Pager, Request, Total, first_requests, served, total},
-    rows::Rows,
+    fault::Fault,
+    query::{Machine, Next, Page, Pager, REFUSAL_TIME, Request, Total, first_requests, served, total},
+    rows::{Capacity, Rows},
+    wire::WireQuery,
 };
 
 use crate::internal::{Api, CatalogCache, Control, PATIENCE, sdk};
-
-/// How long a refusal stands before the catalog is read again. A flood of them must not hold up other indexes.
-const REFUSAL_TIME: Duration = Duration::from_millis(250);
 
 /// The most requests that one page has under way: all the shards of one key.
 const AT_ONCE: usize = xgsi_core::limits::SHARDS as usize;
@@ -70,11 +68,17 @@ impl Reader {
         self.answer(query, |index| total(index, query.clone(), true)).await
     }
 
+    /// The body of the answer to DynamoDB's own `Query`.
+    #[doc(hidden)]
+    pub async fn answer_wire(&self, request: WireQuery, allow_stale: bool) -> Result<String, QueryError> {
+        let (mut start, request) = (Query::default(), Arc::new(request));
+        (start.index, start.allow_stale) = (request.index_name().to_owned(), allow_stale);
+        self.answer(&start, |index| request.clone().answer(index, self.pager.clone(), start.clone())).await
+    }
+
     async fn answer<T>(&self, query: &Query, start: impl Fn(Arc<Index>) -> Machine<T>) -> Result<T, QueryError> {
         match self.drive(start(self.index_for(query).await?)).await {
-            // The cached catalog may be behind a switch, or a drop.
-            Err(QueryError::OtherGeneration { .. }) => {}
-            Err(QueryError::Aws(fault)) if fault.kind == FaultKind::Missing => {}
+            Err(error) if error.calls_for_a_new_catalog() => {}
             result => return result,
         }
         self.catalog.refresh().await?;
@@ -127,8 +131,12 @@ impl Reader {
         match request {
             Request::Query(body) => self.control.api.call("Query", &body).await,
             Request::Get(keys) => {
-                let items = self.control.api.get_many(&self.control.base, keys, PATIENCE).await.all()?;
-                Ok(Rows { items, ..Rows::default() })
+                let fetched = self.control.api.get_many(&self.control.base, keys, PATIENCE).await;
+                Ok(Rows {
+                    consumed_capacity: Capacity { units: fetched.units },
+                    items: fetched.all()?,
+                    ..Rows::default()
+                })
             }
         }
     }

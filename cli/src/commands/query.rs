@@ -18,6 +18,8 @@ pub async fn run(global: &Global, arguments: &QueryArguments) -> Result<()> {
     let mut query = select(&reader, &arguments.keys).await?;
     query.cursor = arguments.cursor.as_deref().map(str::parse).transpose()?;
     (query.limit, query.descending, query.fetch) = (arguments.limit, arguments.desc, arguments.fetch);
+    let index = reader.index_for(&query).await?;
+    query.fresh = arguments.fresh.iter().map(|key| values::parse_key(key, &index.key_schema)).try_collect()?;
     if arguments.explain {
         return Ok(reader.explain(&query).await?.iter().try_for_each(|request| say(&json(request)))?);
     }

@@ -95,6 +95,38 @@ impl Test {
         }
     }
 
+    fn nonsense(&self) -> Option<&'static str> {
+        use {Operand::Literal, Relation::*};
+        match self {
+            // Only BETWEEN joins comparisons that are not clauses of their own.
+            Self::All(tests)
+                if let [Self::Related(_, _, Literal(low)), Self::Related(_, _, Literal(high))] = &tests[..]
+                    && !LessOrEqual.holds(low, high) =>
+            {
+                Some("BETWEEN takes two strings, numbers or binary values of one type, the lower first")
+            }
+            Self::All(tests) | Self::Any(tests) => tests.iter().find_map(Self::nonsense),
+            Self::Not(test) | Self::Clause(_, test) => test.nonsense(),
+            Self::Missing(Literal(_) | Operand::Size(_)) => Some("only an attribute can exist or be missing"),
+            Self::Related(left, relation, right) => {
+                [left, right].into_iter().find_map(|operand| match (relation, operand) {
+                    (BeginsWith, Literal(value)) if !matches!(**value, Value::S(_) | Value::B(_)) => {
+                        Some("begins_with takes a string or a binary value")
+                    }
+                    (BeginsWith, Operand::Size(_)) => Some("begins_with takes a string or a binary value"),
+                    (Less | LessOrEqual | Greater | GreaterOrEqual, Literal(value)) if value.scalar().is_none() => {
+                        Some("only strings, numbers and binary values have an order")
+                    }
+                    (_, Literal(value)) if value.as_number().is_some_and(|it| it.exact().is_none()) => {
+                        Some("a number is not one that DynamoDB can hold")
+                    }
+                    _ => None,
+                })
+            }
+            Self::Missing(_) | Self::HasType(..) => None,
+        }
+    }
+
     fn operands(&self) -> Vec<&Operand> {
         match self {
             Self::All(tests) | Self::Any(tests) => tests.iter().flat_map(Self::operands).collect(),
@@ -118,6 +150,11 @@ impl Condition {
             Test::Clause(source, _) => source.0.trim(),
             _ => self.source(),
         })
+    }
+
+    /// Why DynamoDB would refuse it as meaningless, if it would.
+    pub(crate) fn nonsense(&self) -> Option<&'static str> {
+        self.test.nonsense()
     }
 
     /// The paths that it reads.

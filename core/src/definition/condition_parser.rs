@@ -16,7 +16,10 @@ use super::{
     path::{is_bare, path},
     syntax::{Failure, Hint, Parsed, expect, parse_all, quoted, refuse, spaces},
 };
-use crate::{Number, Value, limits::NESTING};
+use crate::{
+    Number, Value,
+    limits::{EXPRESSION_NESTING, NESTING},
+};
 
 const OPERAND: Hint = (
     "an attribute or a value is expected here",
@@ -83,7 +86,10 @@ fn any(input: &mut &str, scope: Scope) -> Parsed<Test> {
 
 fn unary(input: &mut &str, scope: Scope) -> Parsed<Test> {
     let inner = Scope { depth: scope.depth + 1, ..scope };
-    if scope.depth > NESTING {
+    if scope.bindings.is_some() && scope.depth > EXPRESSION_NESTING {
+        return refuse(input, input, ("this is nested more than 300 levels deep", "flatten the condition"));
+    }
+    if scope.bindings.is_none() && scope.depth > NESTING {
         return refuse(input, input, ("this is nested more than 32 levels deep", "flatten the condition"));
     }
     alt((

@@ -29,7 +29,10 @@ pub struct Selection(Vec<Vec<Step>>);
 impl Bindings {
     /// Parses a `FilterExpression`.
     pub fn filter(&self, text: &str) -> Result<Condition, SyntaxError> {
-        Condition::parse_with(text, Some(self), false)
+        let filter = Condition::parse_with(text, Some(self), false)?;
+        filter
+            .nonsense()
+            .map_or(Ok(filter), |problem| Err(SyntaxError { offset: 0, problem, fix: "correct the value" }))
     }
 
     /// Parses a `KeyConditionExpression`, or the condition of a query by attribute.

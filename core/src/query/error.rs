@@ -1,6 +1,10 @@
 //! Why a query gave no answer, with what to do about it.
 
-use crate::{catalog::Cause, fault::Fault, printable};
+use crate::{
+    catalog::Cause,
+    fault::{Fault, FaultKind},
+    printable,
+};
 
 /// Why a query gave no answer.
 #[derive(Debug, thiserror::Error)]
@@ -53,6 +57,11 @@ fn suggest(index: &str, known: &[String]) -> String {
 }
 
 impl QueryError {
+    /// Whether a cached catalog could be the cause, by being behind a switch or a drop.
+    pub fn calls_for_a_new_catalog(&self) -> bool {
+        matches!(self, Self::OtherGeneration { .. } | Self::Aws(Fault { kind: FaultKind::Missing, .. }))
+    }
+
     /// The error for a name that the catalog lacks.
     pub fn unknown_index(table: &str, index: &str, catalog: &crate::catalog::Catalog) -> Self {
         if catalog.unreadable.iter().any(|id| id.index == index) {
@@ -63,6 +72,6 @@ impl QueryError {
     }
 }
 
-pub(super) fn invalid<T>(problem: impl Into<String>) -> Result<T, QueryError> {
+pub(crate) fn invalid<T>(problem: impl Into<String>) -> Result<T, QueryError> {
     Err(QueryError::Invalid(problem.into()))
 }

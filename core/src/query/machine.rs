@@ -26,26 +26,30 @@ pub enum Request {
 
 /// Where a machine has got to.
 #[derive(Debug)]
-pub enum Next<T> {
+pub enum Next<T, Q = Request> {
     /// It needs the answers to these, in this order. They may be sent at once.
-    Ask(Vec<Request>),
+    Ask(Vec<Q>),
     /// It has finished.
     Done(T),
 }
 
-#[derive(Default)]
-struct Mailbox {
-    requests: Vec<Request>,
-    answers: Vec<Rows>,
+struct Mailbox<Q, A> {
+    requests: Vec<Q>,
+    answers: Vec<A>,
 }
 
 /// The work's end of a machine.
-#[derive(Clone, Default)]
-pub(super) struct Asker(Arc<Mutex<Mailbox>>);
+pub(crate) struct Asker<Q = Request, A = Rows>(Arc<Mutex<Mailbox<Q, A>>>);
 
-impl Asker {
+impl<Q, A> Default for Asker<Q, A> {
+    fn default() -> Self {
+        Self(Arc::new(Mutex::new(Mailbox { requests: Vec::new(), answers: Vec::new() })))
+    }
+}
+
+impl<Q, A> Asker<Q, A> {
     /// Gives one answer for each request.
-    pub async fn ask(&self, requests: Vec<Request>) -> Vec<Rows> {
+    pub async fn ask(&self, requests: Vec<Q>) -> Vec<A> {
         let count = requests.len();
         self.0.lock().requests = requests;
         poll_fn(|_| if self.0.lock().answers.is_empty() && count > 0 { Poll::Pending } else { Poll::Ready(()) }).await;
@@ -56,22 +60,22 @@ impl Asker {
 }
 
 /// Call [`Machine::advance`] with no answers, and then with those to each [`Next::Ask`], until it is done or fails.
-pub struct Machine<T> {
-    asker: Asker,
+pub struct Machine<T, Q = Request, A = Rows> {
+    asker: Asker<Q, A>,
     work: Pin<Box<dyn Future<Output = Result<T, QueryError>> + Send>>,
 }
 
-impl<T> Machine<T> {
-    pub(super) fn new<Work>(work: impl FnOnce(Asker) -> Work) -> Self
+impl<T, Q, A> Machine<T, Q, A> {
+    pub(crate) fn new<Work>(work: impl FnOnce(Asker<Q, A>) -> Work) -> Self
     where
         Work: Future<Output = Result<T, QueryError>> + Send + 'static,
     {
         let asker = Asker::default();
-        Self { work: Box::pin(work(asker.clone())), asker }
+        Self { work: Box::pin(work(Asker(asker.0.clone()))), asker }
     }
 
     /// Takes the answers, and goes on until it needs more.
-    pub fn advance(&mut self, answers: Vec<Rows>) -> Result<Next<T>, QueryError> {
+    pub fn advance(&mut self, answers: Vec<A>) -> Result<Next<T, Q>, QueryError> {
         self.asker.0.lock().answers = answers;
         if let Poll::Ready(result) = self.work.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
             return result.map(Next::Done);

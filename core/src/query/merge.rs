@@ -71,11 +71,7 @@ impl<'a> Merge<'a> {
             let Some((_, same)) = source.rows.pop_front_if(|row| row.0.sk == position.sk) else { continue };
             terms |= 1 << source.number;
             // Another rule may have made it, with attributes that the checks need.
-            for (name, value) in same.iter() {
-                if item.get(name).is_none() {
-                    item.insert(name, value.clone());
-                }
-            }
+            item.fill_from(&same);
         }
         Row { position, item, terms }
     }

@@ -11,6 +11,7 @@ mod error;
 mod machine;
 mod merge;
 mod narrow;
+mod overlay;
 mod page;
 mod plan;
 mod source;
@@ -19,15 +20,15 @@ pub(crate) mod span;
 mod tests;
 mod total;
 
-use self::error::invalid;
 pub use self::{
     cursor::Cursor,
     error::QueryError,
     machine::{Machine, Next, Request},
-    page::{Page, Pager, first_requests, served},
+    page::{Page, Pager, REFUSAL_TIME, first_requests, served},
     total::{Total, total},
 };
-use crate::{Range, Value, definition::Bindings};
+pub(crate) use self::{error::invalid, machine::Asker};
+use crate::{Item, Range, Value, definition::Bindings};
 
 /// What to read: by a condition on the items' own attributes, or by finished keys such as `STATUS#PENDING`.
 ///
@@ -64,6 +65,8 @@ pub struct Query {
     pub cursor: Option<Cursor>,
     /// Give whole base items, and leave out any that no longer yields its entry.
     pub fetch: bool,
+    /// The keys of base items that are read consistently, and whose entries then count in place of the stored ones.
+    pub fresh: Vec<Item>,
     /// Answer even if the index may have missed changes.
     pub allow_stale: bool,
 }
@@ -130,6 +133,12 @@ impl Query {
     /// Gives whole base items.
     pub fn fetch(self) -> Self {
         Self { fetch: true, ..self }
+    }
+
+    /// Makes the answer show an item as it is now, such as one that was just written.
+    pub fn fresh(mut self, key: Item) -> Self {
+        self.fresh.push(key);
+        self
     }
 
     /// Accepts a stale index.

@@ -6,9 +6,10 @@ use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 
 use super::{
-    Cursor, Machine, Query, QueryError, Request,
+    Cursor, Machine, Query, QueryError,
     machine::Asker,
     merge::{Merge, Row},
+    overlay::{Overlay, read_items},
     plan::Plan,
     span::Position,
 };
@@ -20,10 +21,14 @@ use crate::{
     limits::{BATCH_READS, PAGE_BYTES},
 };
 
+/// How long a refusal stands before the catalog is read again. A flood of them must not hold up other indexes.
+pub const REFUSAL_TIME: std::time::Duration = std::time::Duration::from_millis(250);
 /// The most base items that one page fetches, which bounds its memory.
 const FETCHED_ITEMS: usize = 4 * BATCH_READS;
 /// Entries that hold only keys may stand for the largest items, so only this many are fetched at first.
 const FIRST_FETCH: usize = 3;
+/// What rows are taken to weigh until some have been read.
+const FIRST_ROW_BYTES: usize = 4096;
 
 /// One page of results. It can be short, even empty, and still have a cursor.
 #[derive(Debug)]
@@ -92,11 +97,18 @@ pub fn served(catalog: &Catalog, table: &str, query: &Query) -> Result<Arc<Index
 /// The `Query` requests that a page starts with, one for each shard of each partition.
 pub fn first_requests(index: &Index, query: &Query) -> Result<Vec<serde_json::Value>, QueryError> {
     let plan = Plan::new(index, query)?;
-    Ok(Merge::new(&Asker::default(), &plan).requests(page_limit(&plan, query)).1)
+    Ok(Merge::new(&Asker::default(), &plan)
+        .requests(page_limit(&plan, query).or(merged_rows(&plan, FIRST_ROW_BYTES)))
+        .1)
 }
 
 fn page_limit(plan: &Plan, query: &Query) -> Option<usize> {
     query.limit.into_iter().chain(plan.fetches.then_some(FETCHED_ITEMS)).min()
+}
+
+/// How many rows of this size to ask for, where several requests share one page. Each could bring a whole page.
+fn merged_rows(plan: &Plan, row_bytes: usize) -> Option<usize> {
+    (plan.terms.len() > 1 || plan.index.definition.shards > 1).then(|| (PAGE_BYTES * 2 / 3 / row_bytes).max(1))
 }
 
 /// Makes the machine for each page. Clones share what they learn of how many rows fill one.
@@ -104,6 +116,8 @@ fn page_limit(plan: &Plan, query: &Query) -> Option<usize> {
 pub struct Pager {
     /// For an index whose last page was filled by large items, how many rows that took.
     short_pages: Arc<Mutex<BTreeMap<IndexId, usize>>>,
+    /// The mean size of the rows of each index's last page.
+    row_bytes: Arc<Mutex<BTreeMap<IndexId, usize>>>,
 }
 
 impl Pager {
@@ -117,17 +131,22 @@ impl Pager {
         let plan = Plan::new(&index, query)?;
         let limit = page_limit(&plan, query);
         let expected = self.short_pages.lock().remove(&index.id);
-        let (mut merge, mut draft) = (Merge::new(asker, &plan), Draft::default());
-        let (mut taken, mut row_bytes, mut fetch_size) = (0, 0, FIRST_FETCH);
+        let (mut merge, mut draft) = (Overlay::new(asker, &plan, &query.fresh).await?, Draft::default());
+        let (mut taken, mut row_bytes, mut fetch_size) = (0, 0_usize, FIRST_FETCH);
+        let usual_bytes = self.row_bytes.lock().get(&index.id).copied().or(limit.is_none().then_some(FIRST_ROW_BYTES));
         loop {
             // The more rows the checks have turned down, the more they are likely to.
             let wanted = limit.map(|limit| (limit - draft.len()).max(taken - draft.len()));
-            let wanted = wanted.into_iter().chain(expected.map(|rows| rows.max(taken))).min();
+            let fitting = row_bytes.checked_div(taken).or(usual_bytes).and_then(|bytes| merged_rows(&plan, bytes));
+            let wanted = wanted.into_iter().chain(expected.map(|rows| rows.max(taken))).chain(fitting).min();
             let Some(row) = merge.next(wanted).await? else { break };
             (taken, row_bytes) = (taken + 1, row_bytes + row.position.sk.len() + row.item.size());
             draft.push(row);
             // Rows that were paid for are handed over, unless they stand for large items.
-            if row_bytes >= PAGE_BYTES / 2 && merge.must_read() || plan.fetches && taken == FETCHED_ITEMS {
+            if row_bytes >= PAGE_BYTES / 2 && merge.must_read()
+                || row_bytes >= PAGE_BYTES
+                || plan.fetches && taken == FETCHED_ITEMS
+            {
                 break;
             }
             if Some(draft.len()) == limit {
@@ -146,6 +165,7 @@ impl Pager {
             }
         }
         draft.complete(asker, &plan, query).await;
+        self.row_bytes.lock().extend(row_bytes.checked_div(taken).map(|mean| (index.id.clone(), mean)));
         let (places, items): (Vec<_>, Vec<_>) = draft.results.into_iter().unzip();
         debug_assert!(limit.is_none_or(|limit| items.len() <= limit));
         let cursor = draft.cursor.filter(|_| !merge.is_finished());
@@ -187,11 +207,8 @@ impl Draft {
 
         let needs_base = |row: &Item| plan.fetches || row.get(FETCH).is_some();
         let wanted = self.pending.iter().map(|row| &row.item).filter(|row| needs_base(row));
-        let wanted: BTreeMap<_, _> = wanted.filter_map(|row| Some((schema.id(row)?, schema.key(row)))).collect();
-        let keys: Vec<Item> = wanted.into_values().collect();
-        let answers = asker.ask(keys.chunks(BATCH_READS).map(|keys| Request::Get(keys.to_vec())).collect()).await;
-        let items = answers.into_iter().flat_map(|answer| answer.items);
-        let base: BTreeMap<_, _> = items.filter_map(|item| Some((schema.id(&item)?, item))).collect();
+        let base =
+            read_items(asker, plan, wanted.filter_map(|row| Some((schema.id(row)?, schema.key(row)))).collect()).await;
         self.fetched_bytes += base.values().map(Item::size).sum::<usize>();
 
         let finish = |Row { position, item: mut row, terms }| {

@@ -62,7 +62,7 @@ pub fn total(index: Arc<Index>, query: Query, by_bucket: bool) -> Machine<Vec<To
         }
         let plan = Plan::new(&index, &query)?;
         let buckets = match totals {
-            Some(_) if adds_up(&plan) => from_totals(&asker, &plan).await?,
+            Some(_) if adds_up(&plan) && query.fresh.is_empty() => from_totals(&asker, &plan).await?,
             _ => from_pages(&asker, &index, query.clone()).await?,
         };
         let finish = |bucket: Option<String>, amounts: Amounts| {

@@ -1,9 +1,9 @@
 //! An index's key as the attributes that a native GSI would have.
 
-use super::Refusal;
-use crate::{Cursor, Index, IndexId, Item, Value, definition::KeyNames};
+use crate::{Cursor, Index, IndexId, Item, QueryError, Value, definition::KeyNames};
 
-/// In a `LastEvaluatedKey` whose keys are computed, since another generation may compute them otherwise.
+/// Goes with computed keys, since another generation may compute them otherwise. Items have it too, for clients
+/// that make their own `ExclusiveStartKey`.
 const GENERATION: &str = "xgsi_generation";
 
 pub struct KeyAttributes<'a> {
@@ -17,11 +17,12 @@ impl<'a> KeyAttributes<'a> {
     }
 
     /// Refuses an attribute that entries lack though their items may have it, since any test of it would be wrong.
-    pub fn check_projected(&self, attribute: &str, partition: &[Value]) -> Result<(), Refusal> {
-        let is_key = self.names.all().any(|name| name == attribute);
+    pub fn check_projected(&self, attribute: &str, partition: &[Value]) -> Result<(), QueryError> {
+        let is_key =
+            self.names.all().any(|name| name == attribute) || self.names.is_computed && attribute == GENERATION;
         match is_key || self.index.always_projects(attribute, partition) {
             true => Ok(()),
-            false => Err(Refusal::invalid(format!(
+            false => Err(QueryError::Invalid(format!(
                 "index {} does not project the attribute {attribute}; add it to the index's projection",
                 self.index.id.index
             ))),
@@ -32,17 +33,17 @@ impl<'a> KeyAttributes<'a> {
     pub fn label(&self, item: &mut Item, partition: &[Value], sort: Vec<Value>) {
         let values = partition.iter().cloned().chain(sort);
         self.names.all().zip(values).for_each(|(name, value)| item.insert(name, value));
+        if self.names.is_computed {
+            item.insert(GENERATION, i64::from(self.index.id.generation));
+        }
     }
 
-    pub fn last_key(&self, Cursor { index, partition, sort, mut key }: Cursor) -> Item {
+    pub fn last_key(&self, Cursor { partition, sort, mut key, .. }: Cursor) -> Item {
         self.label(&mut key, &partition, sort);
-        if self.names.is_computed {
-            key.insert(GENERATION, i64::from(index.generation));
-        }
         key
     }
 
-    pub fn cursor(&self, start: &Item) -> Result<Cursor, Refusal> {
+    pub fn cursor(&self, start: &Item) -> Result<Cursor, QueryError> {
         let cursor = || {
             let values = |names: &[String]| names.iter().map(|name| start.get(name).cloned()).collect::<Option<_>>();
             let generation = match start.get(GENERATION) {
@@ -58,7 +59,7 @@ impl<'a> KeyAttributes<'a> {
             })
         };
         cursor().ok_or_else(|| {
-            Refusal::invalid("ExclusiveStartKey lacks a key attribute; pass LastEvaluatedKey back unchanged")
+            QueryError::Invalid("ExclusiveStartKey lacks a key attribute; pass LastEvaluatedKey back unchanged".into())
         })
     }
 }

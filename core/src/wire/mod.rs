@@ -2,7 +2,9 @@
 //!
 //! A request is answered as a native GSI would answer it, or refused by name. No part of one is ignored.
 
+mod answer;
 mod keys;
+mod legacy;
 mod request;
 
 use serde_json::json;

@@ -1,73 +1,92 @@
-//! From a `Query` request to a [`Query`], and from its page to the answer.
+//! From a `Query` request to a [`Query`].
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use serde::{Deserialize, Serialize, de::IgnoredAny};
+use serde::{Deserialize, de::IgnoredAny};
 
-use super::{Refusal, keys::KeyAttributes};
+use super::{Refusal, keys::KeyAttributes, legacy};
 use crate::{
-    Index, Item, Query, Value,
-    definition::{Bindings, Condition, Path, Projection, Selection, SyntaxError},
-    query::{Page, Total},
-    to_json,
+    Index, Item, Query, QueryError, Value,
+    definition::{Bindings, Condition, Projection, Selection, SyntaxError},
+    names::is_named_by,
+    query::invalid,
 };
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Request {
-    table_name: String,
+pub(super) struct Request {
+    pub table_name: String,
     index_name: Option<String>,
     key_condition_expression: Option<String>,
     filter_expression: Option<String>,
     projection_expression: Option<String>,
     expression_attribute_names: Option<BTreeMap<String, Arc<str>>>,
     expression_attribute_values: Option<BTreeMap<String, Arc<Value>>>,
+    key_conditions: Option<legacy::Comparisons>,
+    query_filter: Option<legacy::Comparisons>,
+    conditional_operator: Option<String>,
+    attributes_to_get: Option<Vec<String>>,
     exclusive_start_key: Option<Item>,
     limit: Option<i64>,
     scan_index_forward: Option<bool>,
     select: Option<String>,
     consistent_read: Option<bool>,
-    return_consumed_capacity: Option<String>,
+    pub return_consumed_capacity: Option<String>,
     #[serde(flatten)]
     others: BTreeMap<String, IgnoredAny>,
 }
 
-#[derive(Serialize)]
-#[serde(rename_all = "PascalCase")]
-struct Answer {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    items: Option<Vec<Item>>,
-    count: usize,
-    scanned_count: usize,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    last_evaluated_key: Option<Item>,
-}
-
 impl Request {
     fn unsupported(&self) -> Option<&str> {
+        let is_known = |it: &String| ["NONE", "TOTAL", "INDEXES"].contains(&it.as_str());
         let others = [
             (self.index_name.is_none(), "a Query without IndexName; send that to DynamoDB itself"),
             (self.consistent_read == Some(true), "ConsistentRead, just as a native GSI does not"),
-            (self.return_consumed_capacity.as_ref().is_some_and(|it| it != "NONE"), "ReturnConsumedCapacity"),
+            (!self.return_consumed_capacity.iter().all(is_known), "this value of ReturnConsumedCapacity"),
         ];
         self.others.keys().map(String::as_str).chain(others.into_iter().filter(|it| it.0).map(|it| it.1)).next()
     }
 
-    /// Whether the answer holds items, and not only their count.
-    fn wants_items(&self, projection: &Projection) -> Result<bool, Refusal> {
+    /// What its expressions' names and values stand for. The legacy parameters become expressions on the way.
+    fn take_bindings(&mut self) -> Result<Bindings, Refusal> {
+        let mut bindings = Bindings {
+            names: self.expression_attribute_names.take().unwrap_or_default(),
+            values: self.expression_attribute_values.take().unwrap_or_default(),
+        };
+        let has_legacy =
+            self.key_conditions.is_some() || self.query_filter.is_some() || self.attributes_to_get.is_some();
+        if !has_legacy && self.conditional_operator.is_none() {
+            return Ok(bindings);
+        }
+        if self.key_condition_expression.is_some()
+            || self.filter_expression.is_some()
+            || self.projection_expression.is_some()
+        {
+            let legacy = "KeyConditions, QueryFilter, ConditionalOperator and AttributesToGet";
+            return Err(Refusal::invalid(format!("{legacy} cannot be used beside expressions")));
+        }
+        bindings = Bindings::default();
+        let (keys, filter) =
+            (self.key_conditions.take().unwrap_or_default(), self.query_filter.take().unwrap_or_default());
+        self.key_condition_expression = legacy::condition(&mut bindings, &keys, "AND")?;
+        self.filter_expression =
+            legacy::condition(&mut bindings, &filter, self.conditional_operator.as_deref().unwrap_or("AND"))?;
+        self.projection_expression =
+            self.attributes_to_get.as_ref().map(|names| legacy::projection(&mut bindings, names));
+        Ok(bindings)
+    }
+
+    fn check_select(&self, has_all: bool) -> Result<(), QueryError> {
         match (self.select.as_deref(), &self.projection_expression) {
-            (None, _) | (Some("ALL_PROJECTED_ATTRIBUTES"), None) | (Some("SPECIFIC_ATTRIBUTES"), Some(_)) => Ok(true),
-            (Some("ALL_ATTRIBUTES"), None) if *projection == Projection::All => Ok(true),
+            (None, _) | (Some("ALL_PROJECTED_ATTRIBUTES" | "COUNT"), None) | (Some("SPECIFIC_ATTRIBUTES"), Some(_)) => {
+                Ok(())
+            }
+            (Some("ALL_ATTRIBUTES"), None) if has_all => Ok(()),
             (Some("ALL_ATTRIBUTES"), None) => {
-                Err(Refusal::invalid("Select is ALL_ATTRIBUTES, but the index does not project them all"))
+                invalid("Select is ALL_ATTRIBUTES, but the index does not project them all")
             }
-            (Some("COUNT"), None) => Ok(false),
-            (Some(select), Some(_)) => {
-                Err(Refusal::invalid(format!("Select cannot be {select} with a ProjectionExpression")))
-            }
-            (Some(select), None) => {
-                Err(Refusal::invalid(format!("Select cannot be {select} without a ProjectionExpression")))
-            }
+            (Some(select), Some(_)) => invalid(format!("Select cannot be {select} with a ProjectionExpression")),
+            (Some(select), None) => invalid(format!("Select cannot be {select} without a ProjectionExpression")),
         }
     }
 }
@@ -84,10 +103,10 @@ fn parse<T>(
 
 /// A `Query` request, with its expressions parsed.
 pub struct WireQuery {
-    request: Request,
+    pub(super) request: Request,
     bindings: Bindings,
-    filter: Option<Condition>,
-    selection: Option<Selection>,
+    pub(super) filter: Option<Condition>,
+    pub(super) selection: Option<Selection>,
 }
 
 impl WireQuery {
@@ -96,19 +115,15 @@ impl WireQuery {
         let mut request: Request =
             serde_json::from_slice(body).map_err(|error| Refusal::new("SerializationException", error.to_string()))?;
         if let Some(what) = request.unsupported() {
-            return Err(Refusal::invalid(format!("xgsi serve does not support {what}")));
+            return Err(Refusal::invalid(format!("xgsi does not support {what}")));
         }
-        // A table may also be named by its ARN.
-        if request.table_name.rsplit('/').next() != Some(table) {
+        if !is_named_by(table, &request.table_name) {
             return Err(Refusal::new(
                 "ResourceNotFoundException",
                 format!("this endpoint serves only the table {table}"),
             ));
         }
-        let bindings = Bindings {
-            names: request.expression_attribute_names.take().unwrap_or_default(),
-            values: request.expression_attribute_values.take().unwrap_or_default(),
-        };
+        let bindings = request.take_bindings()?;
         let condition = request.key_condition_expression.as_deref();
         parse("KeyConditionExpression", condition, |text| bindings.key_condition(text))?
             .ok_or_else(|| Refusal::invalid("a Query needs a KeyConditionExpression"))?;
@@ -123,52 +138,19 @@ impl WireQuery {
         self.request.index_name.as_deref().unwrap_or_default()
     }
 
+    pub(super) fn is_count(&self) -> bool {
+        self.request.select.as_deref() == Some("COUNT")
+    }
+
     /// What to read from that index.
-    pub fn query(&self, index: &Index) -> Result<Query, Refusal> {
-        let (request, key) = (&self.request, KeyAttributes::of(index));
-        request.wants_items(&index.definition.projection)?;
-        let mut query = Query::matching(&index.id.index, request.key_condition_expression.clone().unwrap_or_default());
-        query.bindings = self.bindings.clone();
-        query.cursor = request.exclusive_start_key.as_ref().map(|start| key.cursor(start)).transpose()?;
+    pub(super) fn query(&self, index: &Index, mut query: Query) -> Result<Query, QueryError> {
+        let request = &self.request;
+        request.check_select(query.fetch || index.definition.projection == Projection::All)?;
+        (query.condition, query.bindings) = (request.key_condition_expression.clone(), self.bindings.clone());
+        query.cursor =
+            request.exclusive_start_key.as_ref().map(|start| KeyAttributes::of(index).cursor(start)).transpose()?;
         query.limit = request.limit.map(|limit| limit.max(0) as usize);
         query.descending = request.scan_index_forward == Some(false);
         Ok(query)
-    }
-
-    /// Whether it asks only for a count that the index's totals can give.
-    pub fn is_total(&self, index: &Index) -> bool {
-        let Request { select, limit, exclusive_start_key, .. } = &self.request;
-        let is_of_all = self.filter.is_none() && limit.is_none() && exclusive_start_key.is_none();
-        select.as_deref() == Some("COUNT") && is_of_all && index.totals_table.is_some()
-    }
-
-    /// The body of the answer to such a request.
-    pub fn answer_total(&self, total: &Total) -> String {
-        let count = total.count as usize;
-        to_json(&Answer { items: None, count, scanned_count: count, last_evaluated_key: None })
-    }
-
-    /// The body of the answer. The page may be from a newer generation than the query was made for.
-    pub fn answer(&self, mut page: Page) -> Result<String, Refusal> {
-        let (key, scanned_count) = (KeyAttributes::of(&page.index), page.items.len());
-        let filtered = self.filter.iter().flat_map(Condition::paths).map(Path::attribute);
-        for attribute in filtered.chain(self.selection.iter().flat_map(Selection::attributes)) {
-            page.partitions.iter().flatten().try_for_each(|partition| key.check_projected(attribute, partition))?;
-        }
-        if key.names.is_computed {
-            let keys = page.partition_keys().into_iter().zip(page.sort_keys());
-            page.items.iter_mut().zip(keys).for_each(|(item, (partition, sort))| key.label(item, &partition, sort));
-        }
-        let mut items = page.items;
-        items.retain(|item| self.filter.as_ref().is_none_or(|filter| filter.false_clause(item).is_none()));
-        if let Some(selection) = &self.selection {
-            items = items.into_iter().map(|item| selection.apply(item)).collect();
-        }
-        Ok(to_json(&Answer {
-            count: items.len(),
-            scanned_count,
-            items: self.request.wants_items(&page.index.definition.projection)?.then_some(items),
-            last_evaluated_key: page.cursor.map(|cursor| key.last_key(cursor)),
-        }))
     }
 }

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::json;
 use xgsi_core::{
     Item,
-    control::{Body, FORMAT, Stored},
+    control::{Body, FORMAT, Stored, partition_request},
     fault::{Allow, Fault, FaultKind},
     key::{PK, SK},
     names::control_table,
@@ -50,16 +50,7 @@ impl Control {
 
     /// A `Query` request for one page of a partition, for the caller to add to.
     pub fn query(&self, partition: &str, after: Option<&Item>) -> serde_json::Value {
-        let mut request = json!({
-            "TableName": self.table,
-            "KeyConditionExpression": format!("{PK} = :pk"),
-            "ExpressionAttributeValues": {":pk": {"S": partition}},
-            "ConsistentRead": true,
-        });
-        if let Some(after) = after {
-            request["ExclusiveStartKey"] = json!(after);
-        }
-        request
+        partition_request(&self.table, partition, after)
     }
 
     /// Every raw row of a partition; none if the table does not exist.

@@ -1,16 +1,15 @@
 //! The DynamoDB reads that several parts of xgsi make.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
 use backon::BackoffBuilder;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::json;
 use xgsi_core::{
     Item,
     fault::{Fault, FaultKind},
-    rows::Capacity,
+    rows::{BatchGot, batch_get},
     table::Table,
-    to_json,
 };
 
 use super::Api;
@@ -38,44 +37,17 @@ impl Fetched {
     }
 }
 
-#[derive(Deserialize, Serialize)]
-#[serde(rename_all = "PascalCase")]
-struct Keys<K> {
-    #[serde(default)]
-    keys: K,
-    #[serde(skip_deserializing)]
-    consistent_read: bool,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "PascalCase")]
-struct BatchGet<'a> {
-    request_items: BTreeMap<&'a str, Keys<&'a [Item]>>,
-    return_consumed_capacity: &'static str,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct BatchGot {
-    responses: BTreeMap<String, Vec<Item>>,
-    unprocessed_keys: BTreeMap<String, Keys<Vec<Item>>>,
-    consumed_capacity: Vec<Capacity>,
-}
-
 impl Api {
     /// Reads up to 100 distinct keys consistently, and gives up after `patience` without progress.
     pub async fn get_many(&self, table: &str, keys: Vec<Item>, patience: Duration) -> Fetched {
         let mut fetched = Fetched { unread: keys, ..Fetched::default() };
         let (mut deadline, mut pauses) = (self.clock.after(patience), self.backoff().build());
         while !fetched.unread.is_empty() {
-            let request_items = [(table, Keys { keys: &fetched.unread[..], consistent_read: true })].into();
-            let body = to_json(&BatchGet { request_items, return_consumed_capacity: "TOTAL" });
+            let body = batch_get(table, &fetched.unread);
             let asked = fetched.unread.len();
             let fault = match self.attempt::<BatchGot>("BatchGetItem", body.into()).await {
                 Ok(got) => {
-                    fetched.found.extend(got.responses.into_values().flatten());
-                    fetched.unread = got.unprocessed_keys.into_values().flat_map(|left| left.keys).collect();
-                    fetched.units += got.consumed_capacity.iter().map(|used| used.units).sum::<f64>();
+                    fetched.unread = got.add_to(&mut fetched.found, &mut fetched.units);
                     if fetched.unread.is_empty() {
                         break;
                     }

@@ -139,6 +139,8 @@ async fn computed_keys_have_plain_values_and_what_is_unsupported_is_refused_by_n
         socket.write_all(text.as_bytes()).await.unwrap();
         socket.read_to_string(&mut answer).await.unwrap();
         assert!(answer.starts_with(&format!("HTTP/1.1 {status}")), "{answer}");
+        let body = answer.split_once("\r\n\r\n").unwrap().1;
+        assert!(answer.contains(&format!("x-amz-crc32: {}\r\n", crc32fast::hash(body.as_bytes()))), "{answer}");
     }
 }
 

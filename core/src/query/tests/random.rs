@@ -229,6 +229,13 @@ fn check_seed(seed: u64) -> usize {
     definition += &format!("partition = {}\n{sorted}", spell(&partition, &PARTITIONS));
     let mut store = Store::new(&definition, (0..rng.usize(..150)).map(|id| random_item(id, rng)).collect_vec());
 
+    // The index has not heard of these changes.
+    let fresh = (0..rng.usize(..40)).filter(|_| seed.is_multiple_of(3)).map(|_| rng.usize(..160)).collect_vec();
+    for item in fresh.iter().map(|id| random_item(*id, rng)).collect_vec() {
+        let id = text(&item, "id").to_owned();
+        drop(if rng.u8(..4) == 0 { store.base.remove(&id) } else { store.base.insert(id, item) });
+    }
+
     let (condition, holds) = joined("OR", (0..rng.usize(1..3)).map(|_| alternative(&partition, &sort, rng)).collect());
     let order = |one: &&Item, two: &&Item| {
         let by_part = |part: &usize| {
@@ -241,6 +248,7 @@ fn check_seed(seed: u64) -> usize {
     let expected = base.values().filter(|item| holds(item)).sorted_by(order).collect_vec();
     for limit in [None, Some(1), Some(2), Some(rng.usize(1..=expected.len() + 1))] {
         let mut query = Query::matching("It", &condition);
+query.fresh = fresh.iter().map(|id| Item::from_iter([("id", format!("{id:03}"))])).collect();
         (query.limit, query.descending, query.fetch) = (limit, rng.bool(), rng.u8(..4) == 0);
         let context = format!("seed {seed}, limit {limit:?}: {condition:.300}\n{definition}");
         let mut ids = store.ids(query.clone()).unwrap_or_else(|error| panic!("{error}; {context}"));

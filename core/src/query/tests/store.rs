@@ -7,7 +7,6 @@ use crate::{
     key::{KeyAttribute, PK, SK},
     query::{Machine, Next, Page, Pager, Request},
     rows::Rows,
-    to_json,
 };
 
 pub struct Store {
@@ -30,7 +29,7 @@ impl Store {
         let base: BTreeMap<_, _> = items.into_iter().map(|item| (item.text("id").unwrap().to_owned(), item)).collect();
         let mut rows = BTreeMap::<_, BTreeMap<_, _>>::new();
         for entry in base.values().flat_map(|item| index.entries(item, &index.key_schema.id(item).unwrap())) {
-            let row = serde_json::from_str(&to_json(&entry)).unwrap();
+            let row = entry.to_row();
             rows.entry((index.table.clone(), entry.key.pk)).or_default().insert(entry.key.sk, row);
         }
         Self { index, base, rows, rows_read: 0, items_fetched: 0, rounds: 0 }
