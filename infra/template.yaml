@@ -38,6 +38,12 @@ Parameters:
     Description: Read units a second that each invocation may take from the base table for rechecks. With auto, they follow its capacity.
     Default: auto
     AllowedPattern: "auto|unlimited|[1-9][0-9]*"
+  BatchingWindowSeconds:
+    Type: Number
+    Description: How long Lambda gathers stream records. It lowers a quiet table's bill, and adds as much lag.
+    Default: 0
+    MinValue: 0
+    MaxValue: 10
   LagAlarmMilliseconds:
     Type: Number
     Default: 300000
@@ -53,6 +59,7 @@ Parameters:
 Conditions:
   HasKey: !Not [!Equals [!Ref KmsKeyArn, ""]]
   HasTopic: !Not [!Equals [!Ref AlarmTopicArn, ""]]
+  IsGovCloud: !Equals [!Ref AWS::Partition, aws-us-gov]
 
 Resources:
   DeadLetterQueue:
@@ -175,7 +182,8 @@ Resources:
       Timeout: 60
       Role: !GetAtt Role.Arn
       # Scans and rechecks pass themselves on through the queue. xgsi bounds those chains itself.
-      RecursiveLoop: Allow
+      # GovCloud has no such setting.
+      RecursiveLoop: !If [IsGovCloud, !Ref AWS::NoValue, Allow]
       Environment:
         Variables:
           XGSI_TABLE: !Ref TableName
@@ -198,6 +206,7 @@ Resources:
       EventSourceArn: !Ref StreamArn
       StartingPosition: TRIM_HORIZON
       BatchSize: 1000
+      MaximumBatchingWindowInSeconds: !Ref BatchingWindowSeconds
       # A batch that is too much for the function's memory or time is halved.
       BisectBatchOnFunctionError: true
       FunctionResponseTypes: [ReportBatchItemFailures]

@@ -21,7 +21,8 @@ pub async fn run() {
     let rig = Rig::new(INDEX).await;
     rig.put_entries((0..2000).map(|number| order(number, "PENDING", 100, ITEM_BYTES)).collect_vec().iter());
     let mut columns = Vec::new();
-    for (program, script) in [("node".to_owned(), "attached.mjs"), (format!("{FOLDER}/venv/bin/python"), "attached.py")] {
+    for (program, script) in [("node".to_owned(), "attached.mjs"), (format!("{FOLDER}/venv/bin/python"), "attached.py")]
+    {
         let mut extras = Vec::new();
         for _ in 0..15 {
             let ours = figures(&rig, &program, script, "cold").await[0];

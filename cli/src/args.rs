@@ -3,6 +3,7 @@
 use std::{path::PathBuf, time::Duration};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use xgsi_core::{Config, definition::parse_settle};
 use xgsi_processor::{aws::Rate, job::Options};
 
 /// External global secondary indexes for DynamoDB
@@ -30,7 +31,7 @@ pub struct Global {
     #[arg(long, global = true, value_name = "FILE", default_value = "xgsi.toml")]
     pub config: PathBuf,
     /// The base table, in place of the file's
-    #[arg(long, global = true, value_name = "NAME")]
+    #[arg(long, global = true, env = "XGSI_TABLE", value_name = "NAME")]
     pub table: Option<String>,
     /// Where DynamoDB is, such as the address that `xgsi dev` prints
     #[arg(long, global = true, value_name = "URL")]
@@ -70,6 +71,13 @@ pub enum Command {
     /// Write xgsi.toml, with the table's native GSIs as commented examples
     #[command(after_help = "Example:\n  xgsi init --table App")]
     Init,
+    /// Check the file, with no AWS access; with items, show the entries that it gives them
+    #[command(after_help = "Example:\n  xgsi validate --items samples.jsonl")]
+    Validate {
+        /// Items as JSON, plain or DynamoDB's: one after another, or in a list
+        #[arg(long, value_name = "FILE")]
+        items: Option<PathBuf>,
+    },
     /// Keep the indexes up from this process, as the Lambda would
     Run {
         /// Read units a second that rechecks may take from the base table, or `unlimited` [default: a share of its capacity]
@@ -85,6 +93,11 @@ pub enum Command {
         /// How many items to try the definitions on
         #[arg(long, value_name = "ITEMS", value_parser = at_least_one, default_value = "1000")]
         sample: usize,
+        /// Exit with 3 if apply would change anything
+        #[arg(long)]
+        check: bool,
+        #[command(flatten)]
+        settle: Settle,
         #[command(flatten)]
         rates: Rates,
     },
@@ -97,6 +110,8 @@ pub enum Command {
         /// Build, but leave readers where they are until `xgsi activate`
         #[arg(long)]
         no_activate: bool,
+        #[command(flatten)]
+        settle: Settle,
         #[command(flatten)]
         scan: Scan,
     },
@@ -212,6 +227,23 @@ pub enum Command {
 
 fn at_least_one(text: &str) -> Result<usize, &'static str> {
     text.parse().ok().filter(|number| *number > 0).ok_or("give a whole number, at least 1")
+}
+
+#[derive(Args)]
+pub struct Settle {
+    /// When a write is double-checked, in place of the file's `settle`
+    #[arg(long, value_name = "TIME", value_parser = settle)]
+    settle: Option<Duration>,
+}
+
+fn settle(text: &str) -> Result<Duration, &'static str> {
+    parse_settle(text).ok_or("give whole seconds, from 4s to 15m")
+}
+
+impl Settle {
+    pub fn over(&self, config: Config) -> Config {
+        Config { settle: self.settle.or(config.settle), ..config }
+    }
 }
 
 #[derive(Args)]

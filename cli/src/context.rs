@@ -20,6 +20,18 @@ use crate::{args::Global, failure::Usage};
 impl Global {
     /// The definitions file, with `--table` applied.
     pub fn definitions(&self) -> Result<Config> {
+        let config = self.file()?;
+        match self.table.clone().unwrap_or(config.table) {
+            table if table.is_empty() => bail!(Usage(format!(
+                "{} names no table; give --table, set XGSI_TABLE, or start the file with table = \"YourTable\"",
+                self.config.display()
+            ))),
+            table => Ok(Config { table, ..config }),
+        }
+    }
+
+    /// The definitions file as it is.
+    pub fn file(&self) -> Result<Config> {
         let (path, mut text) = (self.config.display().to_string(), String::new());
         File::open(&self.config).and_then(|file| file.take(FILE_BYTES as u64 + 1).read_to_string(&mut text)).map_err(
             |error| match error.kind() {
@@ -34,8 +46,7 @@ impl Global {
                 _ => DefinitionError::of_file(&path, &error.to_string(), "check the path given with --config"),
             },
         )?;
-        let config = Config::parse(&text, &path)?;
-        Ok(Config { table: self.table.clone().unwrap_or(config.table), ..config })
+        Ok(Config::parse(&text, &path)?)
     }
 
     pub fn table_name(&self) -> Result<String> {
@@ -43,7 +54,7 @@ impl Global {
             Some(table) => Ok(table.clone()),
             None if !self.config.exists() => {
                 bail!(Usage(format!(
-                    "there is no {} to name the table; give --table or --config",
+                    "there is no {} to name the table; give --table or --config, or set XGSI_TABLE",
                     self.config.display()
                 )))
             }

@@ -15,6 +15,12 @@ const STREAM_INDEXES: &str = "
     CREATE INDEX IF NOT EXISTS xgsi_by_shard ON _stream_records (table_name, shard_id, CAST(sequence_number AS INTEGER));
 ";
 
+/// The engine would give a table that is made again its old stream's records.
+const STREAM_CLEANUP: &str = "
+    CREATE TRIGGER IF NOT EXISTS xgsi_drop_stream AFTER DELETE ON _tables
+    BEGIN DELETE FROM _stream_records WHERE table_name = OLD.table_name; END;
+";
+
 /// A running engine. It stops when dropped.
 pub struct Engine {
     address: SocketAddr,
@@ -28,6 +34,7 @@ impl Engine {
         let path = file.unwrap_or(&memory);
         let storage = Storage::new(path).with_context(|| format!("cannot open {path} as a database"))?;
         storage.conn().execute_batch(STREAM_INDEXES)?;
+        storage.conn().execute_batch(STREAM_CLEANUP)?;
         // Opened while `storage` still is, since a database in memory ends with its last connection.
         let database = Database::new(path)?;
         let (listener, stop) = (listen(port).await?, CancellationToken::new());

@@ -7,6 +7,7 @@ mod commands;
 mod context;
 pub mod engine;
 mod failure;
+mod items;
 mod output;
 mod progress;
 mod serve;

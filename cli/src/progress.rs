@@ -7,10 +7,12 @@ use std::{
 
 use anyhow::Result;
 use indicatif::{HumanCount, HumanDuration, ProgressBar, ProgressStyle};
+use xgsi_core::time::Time;
 use xgsi_processor::{
     admin::Operator,
     job::{Job, Progress, Tally, Work},
 };
+use xgsi_shared::internal::{Clock, SystemClock};
 
 use crate::output::{count, note};
 
@@ -29,12 +31,13 @@ struct Display {
     /// When the count first moved, and what it was. A resumed job starts part of the way in.
     start: Cell<Option<(Instant, u64)>>,
     printed_at: Cell<Instant>,
+    settle: Duration,
 }
 
 impl Display {
-    fn new() -> Result<Self> {
+    fn new(settle: Duration) -> Result<Self> {
         let bar = ProgressBar::new(BAR_STEPS as u64).with_style(ProgressStyle::with_template("{bar:24} {wide_msg}")?);
-        Ok(Self { bar, start: Cell::default(), printed_at: Cell::new(Instant::now()) })
+        Ok(Self { bar, settle, start: Cell::default(), printed_at: Cell::new(Instant::now()) })
     }
 
     fn describe(&self, job: &Job, progress: &Progress) -> String {
@@ -44,10 +47,14 @@ impl Display {
             .start
             .get()
             .map_or(0.0, |(at, first)| items.saturating_sub(first) as f64 / at.elapsed().as_secs_f64().max(0.1));
+        let seconds_until = |time: Time| time.since(SystemClock.now()).as_secs_f64().ceil();
+        let (to_start, to_settle) = (seconds_until(job.start_at), seconds_until(progress.touched_at + self.settle));
         let outlook = match job.work {
-            Work::Build { .. } if progress.is_scanned() => {
-                "waiting for the last writes to settle and the stream to catch up".to_owned()
+            _ if to_start > 0.0 => format!("waiting {to_start} s for every processor to learn of it"),
+            Work::Build { .. } if progress.is_scanned() && to_settle > 0.0 => {
+                format!("waiting {to_settle} s for the last writes to settle")
             }
+            Work::Build { .. } if progress.is_scanned() => "waiting for a processor to catch up".to_owned(),
             _ if progress.suspects > 0 => {
                 format!("watching {}", count(progress.suspects as u64, "suspect entry", "suspect entries"))
             }
@@ -82,7 +89,7 @@ pub async fn carry_out(operator: &Operator, job: &Job, no_wait: bool) -> Result<
         }
     }
     note(&format!("Scanning with at most {} read and {} write units a second.", job.rates.reads, job.rates.writes));
-    let display = Display::new()?;
+    let display = Display::new(operator.store.catalog.get().await?.settle())?;
     let report = |job: &Job, progress: &Progress| display.update(job, progress);
     let tally =
         if job.on_lambda { operator.jobs.watch(job, &report).await } else { operator.jobs.run(job, &report).await };

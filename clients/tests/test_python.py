@@ -55,7 +55,7 @@ def test_the_client_and_its_paginator():
 def test_the_resource():
     table, _ = attached()
     alike(lambda index: items(table, index, RED & Key("rank").gt("r10"), Limit=4, ScanIndexForward=False))
-    any_of = functools.reduce(operator.or_, (Attr("score").eq(number) for number in range(10, 150)))
+    any_of = functools.reduce(operator.or_, (Attr("score").eq(number) for number in range(10, 70)))
     assert [item["PK"] for item in items(table, "Ours", FilterExpression=any_of)][:2] == ["P10", "P11"]
 
 

@@ -59,7 +59,9 @@ resource "aws_lambda_function" "this" {
 }
 
 # Scans and rechecks pass themselves on through the queue. xgsi bounds those chains itself.
+# GovCloud has no such setting.
 resource "aws_lambda_function_recursion_config" "this" {
+  count          = data.aws_partition.this.partition == "aws-us-gov" ? 0 : 1
   function_name  = aws_lambda_function.this.function_name
   recursive_loop = "Allow"
 }
@@ -74,6 +76,8 @@ resource "aws_lambda_event_source_mapping" "stream" {
   bisect_batch_on_function_error = true
   # Under the stream's 24 hours, so that Lambda reports what it discards and the indexes go stale.
   maximum_record_age_in_seconds = 79200
+
+  maximum_batching_window_in_seconds = var.batching_window_seconds
 
   destination_config {
     on_failure {

@@ -54,6 +54,12 @@ variable "max_base_reads" {
   default     = "auto"
 }
 
+variable "batching_window_seconds" {
+  description = "How long Lambda gathers stream records, up to 10. It lowers a quiet table's bill, and adds as much lag."
+  type        = number
+  default     = 0
+}
+
 variable "lag_alarm_milliseconds" {
   description = "The lag at which an alarm is raised."
   type        = number

@@ -3,28 +3,40 @@
 use anyhow::Result;
 use itertools::Itertools;
 use serde_json::json;
-use xgsi_core::catalog::{Catalog, State};
+use xgsi_core::{
+    IndexId,
+    catalog::{Catalog, State},
+};
 use xgsi_processor::{admin::Action, job::Tally};
 
 use super::plan;
 use crate::{
-    args::{Global, Scan},
+    args::{Global, Scan, Settle},
     output::{confirm, count, note, units},
     progress::carry_out,
 };
 
 const SAMPLE_ITEMS: usize = 1000;
 
-pub async fn run(global: &Global, yes: bool, activate: bool, scan: &Scan) -> Result<()> {
-    let (config, operator) = (global.definitions()?, global.operator().await?);
+pub async fn run(global: &Global, yes: bool, activate: bool, settle: &Settle, scan: &Scan) -> Result<()> {
+    let (config, operator) = (settle.over(global.definitions()?), global.operator().await?);
     let plan = operator.planner.plan(&config, SAMPLE_ITEMS, scan.options()).await?;
     note(&plan::describe(&plan));
     plan.check(activate)?;
-    let has_work = plan
-        .steps
-        .iter()
-        .any(|step| step.is_new() || matches!(step.action, Action::Resume { .. } | Action::Activate { .. }));
-    confirm(yes || !has_work, "\nGo ahead?")?;
+    if plan.has_work() && operator.status(1).await?.processors == 0 {
+        note(
+            "\nwarning: no processor has reported for this table yet. No index becomes active until the Lambda is deployed or `xgsi run` is started.",
+        );
+    }
+    confirm(yes || !plan.has_work(), "\nGo ahead?")?;
+    for step in plan.steps.iter().filter(|_| activate && !yes) {
+        if let Action::RolledBack { generation } = step.action
+            && confirm(false, &format!("Undo the rollback, and switch {} to generation {generation}?", step.index))
+                .is_ok()
+        {
+            operator.generations.activate(&IndexId { index: step.index.clone(), generation }).await?;
+        }
+    }
     drop(plan);
 
     let mut tally = Tally::default();
@@ -61,7 +73,10 @@ fn describe(catalog: &Catalog, tally: &Tally) -> String {
             State::Retired => format!("; `xgsi activate {name} --generation {number}` switches readers to it"),
             _ => String::new(),
         };
-        lines.push(format!("{name} generation {number} is {}{next}.", state.name()));
+        lines.push(format!(
+            "{name} generation {number} is {}{next}.",
+            super::status::state_name(state, number, catalog.indexes[name].active)
+        ));
     }
     lines.join("\n")
 }

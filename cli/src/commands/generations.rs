@@ -10,7 +10,7 @@ use crate::{args::Global, output::confirm};
 pub async fn activate(global: &Global, index: String, generation: u32) -> Result<()> {
     let (operator, id) = (global.operator().await?, IndexId { index, generation });
     operator.generations.activate(&id).await?;
-    let seconds = operator.store.catalog.get().await?.window().as_secs_f64().ceil();
+    let seconds = operator.store.catalog.get().await?.longest_window().as_secs_f64().ceil();
     Ok(global.output.report(&id, || {
         format!("{} generation {generation} is active; readers follow within {seconds} s.", id.index)
     })?)

@@ -21,22 +21,35 @@ use crate::{
     output::{json, note},
 };
 
-const EXAMPLE: &str = r#"
+/// An overloaded index, on the table's own key. Without a sort key, an attribute tells the kinds of item apart.
+fn example(key: &[KeyAttribute]) -> String {
+    let kind =
+        key.get(1).filter(|sort| sort.kind == Scalar::S).map_or("kind".to_owned(), |sort| spell_name(&sort.name));
+    let [user, order] =
+        [format!("{kind} = 'PROFILE'"), format!("begins_with({kind}, 'ORDER')")].map(|when| json(&when));
+    let id = json(&format!(
+        "{{{}}}",
+        spell_name(key.first().filter(|it| it.kind == Scalar::S).map_or("name", |it| &it.name))
+    ));
+    format!(
+        r#"
 # An overloaded index, with a rule for each kind of item:
 #
 # [index.Lookup]
 # projection = "keys_only"
 #
 # [index.Lookup.entity.user]
-# when = "SK = 'PROFILE'"
-# partition = "EMAIL#{email|lower}"
-# sort = "{PK}"
+# when = {user}
+# partition = "EMAIL#{{email|lower}}"
+# sort = {id}
 #
 # [index.Lookup.entity.order]
-# when = "begins_with(SK, 'ORDER#')"
-# partition = "STATUS#{status}"
-# sort = "{created_at}"
-"#;
+# when = {order}
+# partition = "STATUS#{{status}}"
+# sort = "{{created_at}}"
+"#
+    )
+}
 
 /// The section of `xgsi.toml` that gives the same answers as a native GSI.
 pub fn twin_of(table: &Table, native: &NativeIndex) -> String {
@@ -66,7 +79,7 @@ pub async fn run(global: &Global) -> Result<()> {
         bail!(Usage("name the table: xgsi init --table NAME".into()));
     }
     let (table, path) = (global.operator().await?.store.base_table().await?, global.config.display());
-    let mut text = format!("table = {}\n{EXAMPLE}", json(&table.table_name));
+    let mut text = format!("table = {}\n{}", json(&table.table_name), example(&table.key().0));
     for native in &table.global_secondary_indexes {
         let twin = twin_of(&table, native).lines().map(|line| format!("# {line}\n")).join("");
         text += &format!("\n# The same as the native GSI {}:\n#\n{twin}", native.index_name);

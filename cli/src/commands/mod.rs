@@ -11,6 +11,7 @@ mod query;
 mod services;
 mod status;
 mod total;
+mod validate;
 mod verify;
 
 use std::{io::Write, process::ExitCode};
@@ -40,8 +41,13 @@ pub async fn run(command: Command, global: Global) -> Result<ExitCode> {
         Command::Run { max_rcu, log } => services::follow(global, max_rcu, log).await?,
         Command::Serve { port, allow_stale } => services::serve(global, port, allow_stale).await?,
         Command::Init => init::run(global).await?,
-        Command::Plan { sample, rates } => plan::run(global, sample, &rates).await?,
-        Command::Apply { yes, no_activate, scan } => apply::run(global, yes, !no_activate, &scan).await?,
+        Command::Validate { items } => validate::run(global, items.as_deref())?,
+        Command::Plan { sample, check, settle, rates } => {
+            return plan::run(global, sample, check, &settle, &rates).await;
+        }
+        Command::Apply { yes, no_activate, settle, scan } => {
+            apply::run(global, yes, !no_activate, &settle, &scan).await?
+        }
         Command::Query(arguments) => query::run(global, &arguments).await?,
         Command::Total { keys, by_bucket } => total::run(global, &keys, by_bucket).await?,
         Command::Inspect { key } => inspect::run(global, &key).await?,

@@ -1,5 +1,7 @@
 //! `xgsi plan`, whose account `apply` also shows.
 
+use std::process::ExitCode;
+
 use anyhow::Result;
 use indicatif::HumanCount;
 use itertools::Itertools;
@@ -7,30 +9,34 @@ use serde_json::json;
 use xgsi_processor::admin::{Action, Estimate, Plan, Price, Sample, Step};
 
 use crate::{
-    args::{Global, Rates},
+    args::{Global, Rates, Settle},
+    failure::TROUBLE,
     output::{count, table, units},
     values::{show_key, show_parts},
 };
 
-pub async fn run(global: &Global, sample: usize, rates: &Rates) -> Result<()> {
-    let config = global.definitions()?;
+pub async fn run(global: &Global, sample: usize, check: bool, settle: &Settle, rates: &Rates) -> Result<ExitCode> {
+    let config = settle.over(global.definitions()?);
     let plan = global.operator().await?.planner.plan(&config, sample, rates.options()).await?;
     let result = json!({
         "table": config.table,
         "steps": plan.steps,
+    "settings": plan.settings,
         "sampled_items": plan.sample.items.len(),
         "table_items": plan.sample.table_items,
         "estimates": plan.estimates,
     });
-    Ok(global.output.report(&result, || describe(&plan))?)
+    global.output.report(&result, || describe(&plan))?;
+    Ok(if check && plan.has_work() { ExitCode::from(TROUBLE) } else { ExitCode::SUCCESS })
 }
 
 pub fn describe(plan: &Plan) -> String {
-    if plan.steps.is_empty() {
+    if plan.steps.is_empty() && plan.settings.is_empty() {
         return "The file defines no index.".to_owned();
     }
     let estimates = plan.estimates.iter().map(|estimate| describe_estimate(estimate, &plan.sample));
-    [format!("Table {}:\n{}", plan.table.table_name, plan.steps.iter().map(describe_step).join("\n"))]
+    let settings = plan.settings.iter().map(|change| format!("~ {change}"));
+    [format!("Table {}:\n{}", plan.table.table_name, settings.chain(plan.steps.iter().map(describe_step)).join("\n"))]
         .into_iter()
         .chain(estimates)
         .join("\n\n")
@@ -40,10 +46,20 @@ fn describe_step(Step { index, action }: &Step) -> String {
     match action {
         Action::Create => format!("+ {index}: create and backfill"),
         Action::Change { differences } => {
-            format!("~ {index}: build a new generation beside the present one ({})", differences.join(", "))
+            let readers = match differences.contains(&"shards") {
+                true => {
+                    "\n  Programs that read the derived table directly must change, since each shard has its own xgsi_pk."
+                }
+                false => "",
+            };
+            format!("~ {index}: build a new generation beside the present one ({}){readers}", differences.join(", "))
         }
         Action::Resume { generation } => format!("~ {index}: finish building generation {generation}"),
         Action::Activate { generation } => format!("~ {index}: switch readers to generation {generation}"),
+        Action::RolledBack { generation } => format!(
+            "= {index}: readers were switched back from generation {generation}, and stay so until \
+             `xgsi activate {index} --generation {generation}`"
+        ),
         Action::Keep { generation } => format!("= {index}: generation {generation} is up to date"),
         Action::Stale { .. } => format!("! {index}: stale; run `xgsi verify {index} --repair`"),
         Action::Unlisted => format!("? {index}: not in the file, and kept until `xgsi drop {index}`"),
@@ -69,6 +85,15 @@ fn describe_estimate(estimate: &Estimate, sample: &Sample) -> String {
         let Estimate { entries_per_item: mean, most_entries: most, write_units_per_item: units, .. } = estimate;
         lines.push(format!(
             "Entries per item: {mean:.1} on average and {most} at most, so a new item costs {units:.1} write units."
+        ));
+    }
+    if !estimate.key_changes.is_empty() {
+        let show =
+            |keys: &[Vec<_>]| keys.iter().map(|key| show_parts(key)).pad_using(1, |_| "(none)".into()).join("; ");
+        let changes = estimate.key_changes.iter().map(|it| [show_key(&it.key), show(&it.before), show(&it.after)]);
+        lines.push(format!(
+            "Keys change, so readers that give finished keys may have to:\n{}",
+            table(&["item", "before", "after"], changes)
         ));
     }
     lines.extend(estimate.warnings.iter().map(|warning| format!("warning: {warning}")));

@@ -103,6 +103,11 @@ pub async fn wait_until_caught_up(operator: &Operator, timeout: Duration) -> Res
     }
 }
 
+/// A whole generation that is newer than the active one is ready to take its place.
+pub fn state_name(state: State, generation: u32, active: Option<u32>) -> &'static str {
+    if state == State::Retired && active < Some(generation) { "ready" } else { state.name() }
+}
+
 fn describe(status: &Status) -> String {
     if status.generations.is_empty() && status.trouble.is_empty() {
         return format!("{} has no xgsi indexes; define one in xgsi.toml, and run `xgsi apply`.", status.table);
@@ -111,7 +116,10 @@ fn describe(status: &Status) -> String {
         let lag =
             format!("{:.1} s{}", it.lag_ms as f64 / 1000.0, if it.repairs_queued { ", repairs queued" } else { "" });
         let violations = format!("{}{}", it.violations, if it.violations >= VIOLATIONS { "+" } else { "" });
-        [it.id.index.clone(), it.id.generation.to_string(), it.state.name().to_owned(), lag, violations]
+        let active =
+            status.generations.iter().find(|other| other.id.index == it.id.index && other.state == State::Active);
+        let state = state_name(it.state, it.id.generation, active.map(|active| active.id.generation));
+        [it.id.index.clone(), it.id.generation.to_string(), state.to_owned(), lag, violations]
     });
     let processors = count(status.processors as u64, "processor", "processors");
     let mut lines = vec![

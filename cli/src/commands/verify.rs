@@ -41,11 +41,16 @@ pub async fn run(global: &Global, index: Option<&str>, work: Work, scan: &Scan) 
     });
     global.output.report(&result, || describe(&tally))?;
     let catalog = operator.store.catalog.refresh().await?;
-    for id in job.indexes.iter().filter(|id| catalog.state(id) == State::Stale) {
-        note(&format!("{id} is still marked stale; `xgsi status` gives the remedy."));
+    let stale = Vec::from_iter(job.indexes.iter().filter(|id| catalog.state(id) == State::Stale));
+    for id in &stale {
+        note(&format!(
+            "{id} is marked stale until a whole `xgsi verify {} --repair` clears that; `xgsi status` gives the cause.",
+            id.index
+        ));
     }
     match total(Findings::left) {
-        0 => return Ok(ExitCode::SUCCESS),
+        0 if stale.is_empty() => return Ok(ExitCode::SUCCESS),
+        0 => {}
         _ => note("`xgsi verify --repair` mends these."),
     }
     Ok(ExitCode::from(TROUBLE))

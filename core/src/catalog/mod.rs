@@ -24,7 +24,7 @@ use crate::{
 
 pub use self::{
     blueprint::Blueprint,
-    rows::{Generation, Lineage, Phase, Settings, Source, State},
+    rows::{Generation, Lineage, Phase, Settings, Source, State, Transition},
     stale::{Cause, Stale},
     watermark::{Front, Holds, Watermark},
 };
@@ -111,12 +111,17 @@ impl Catalog {
 
     /// When a write is double-checked.
     pub fn settle(&self) -> Duration {
-        self.settings.as_ref().map_or(DEFAULT_SETTLE, Settings::settle)
+        self.settings.as_ref().map_or(DEFAULT_SETTLE, |settings| settings.settles(self.read_at)[1])
     }
 
     /// How long after its source a write may be sent, and how long a catalog may be cached.
     pub fn window(&self) -> Duration {
-        self.settings.as_ref().map_or(SHORTEST_SETTLE, Settings::settle) / 4
+        self.settings.as_ref().map_or(SHORTEST_SETTLE, |settings| settings.settles(self.read_at)[0]) / 4
+    }
+
+    /// The same for other processes, which is longer only while `settle` changes.
+    pub fn longest_window(&self) -> Duration {
+        self.settings.as_ref().map_or(self.window(), |_| self.settle() / 4)
     }
 
     /// How far the indexes have come. Every statement about lag starts here.
@@ -127,7 +132,7 @@ impl Catalog {
     /// Whether work that is done through this time counts as behind. A watermark is stored once a window, records'
     /// times are rounded down, and polling takes a moment.
     pub fn is_behind(&self, through: Time, now: Time) -> bool {
-        now.since(through) > self.window() + Duration::from_secs(3)
+        now.since(through) > self.longest_window() + Duration::from_secs(3)
     }
 
     /// The state of one generation.

@@ -8,21 +8,51 @@ use super::{Stale, Watermark};
 use crate::{Item, KeySchema, control::Body, definition::Features, limits::RETENTION, time::Time};
 
 /// What holds for all of a table's indexes.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Settings {
     /// Tagged onto each derived table, to prove whose it is.
     pub catalog_id: String,
-    /// `settle`, in seconds. The first `apply` fixes it.
+    /// `settle`, in seconds.
     pub settle_seconds: u64,
     /// Whether the file has `auto_repair = false`.
     #[serde(default)]
     pub repairs_by_hand: bool,
+    /// The latest change of `settle`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub transition: Option<Transition>,
 }
 
+/// While `settle` changes, notes wait as the longer value asks and writes hurry as the shorter one does. That is safe
+/// beside a process that goes by either.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Transition {
+    shortest_seconds: u64,
+    longest_seconds: u64,
+    until: Time,
+}
+
+/// Allows for the write of a change to be slow.
+const TRANSITION_SLACK: Duration = Duration::from_secs(60);
+
 impl Settings {
-    /// When a write is double-checked.
-    pub fn settle(&self) -> Duration {
-        Duration::from_secs(self.settle_seconds)
+    /// The shortest and the longest `settle` that any process may be going by.
+    pub fn settles(&self, now: Time) -> [Duration; 2] {
+        let under_way = self.transition.filter(|it| now < it.until);
+        under_way
+            .map_or([self.settle_seconds; 2], |it| [it.shortest_seconds, it.longest_seconds])
+            .map(Duration::from_secs)
+    }
+
+    /// With another `settle`. The transition outlasts every cached catalog, and every write and note made by one.
+    pub fn with_settle(self, settle: Duration, now: Time) -> Self {
+        if settle.as_secs() == self.settle_seconds {
+            return self;
+        }
+        let [shortest, longest] = self.settles(now);
+        let (shortest, longest) = (shortest.min(settle), longest.max(settle));
+        let until = now + longest * 2 + TRANSITION_SLACK;
+        let transition = Transition { shortest_seconds: shortest.as_secs(), longest_seconds: longest.as_secs(), until };
+        Self { settle_seconds: settle.as_secs(), transition: Some(transition), ..self }
     }
 }
 
@@ -108,6 +138,9 @@ pub struct Generation {
     /// Whether one of its two tables was replaced, so that its totals need not be those of its entries.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub are_totals_doubted: bool,
+    /// Whether a person switched readers back from it, which `apply` must not undo unasked.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_rolled_back: bool,
 }
 
 impl Generation {
@@ -188,7 +221,10 @@ impl Lineage {
     /// Records that the file has this generation's definition, and no other's. Tells whether that is news.
     pub fn want(&mut self, wanted: u32) -> bool {
         let before = self.clone();
-        self.generations.iter_mut().for_each(|(number, it)| it.is_abandoned = *number != wanted);
+        for (number, generation) in &mut self.generations {
+            generation.is_abandoned = *number != wanted;
+            generation.is_rolled_back &= *number == wanted;
+        }
         *self != before
     }
 

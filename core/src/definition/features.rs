@@ -12,8 +12,20 @@ use super::{Definition, Rule, Template};
 /// What the first release reads. It says nothing of its features, so silence means these.
 const FIRST: [&str; 5] = ["lower", "number", "pad", "prefix", "upper"];
 /// What later releases read too.
-const LATER: [&str; 11] =
-    [TOTALS, "desc", "floor", "fold", "keys", "or", "prefixes", "split", "time", "words", INFERRED];
+const LATER: [&str; 12] = [
+    Features::CHANGING_SETTLE,
+    TOTALS,
+    "desc",
+    "floor",
+    "fold",
+    "keys",
+    "or",
+    "prefixes",
+    "split",
+    "time",
+    "words",
+    INFERRED,
+];
 const TOTALS: &str = "count";
 const INFERRED: &str = "a number without :N";
 
@@ -29,6 +41,14 @@ impl Default for Features {
 }
 
 impl Features {
+    /// That of keeping the guarantee while `settle` changes.
+    pub const CHANGING_SETTLE: &str = "a changed settle";
+
+    /// Whether the feature is among these.
+    pub fn has(&self, feature: &str) -> bool {
+        self.0.contains(feature)
+    }
+
     /// Those of this release.
     pub fn known() -> Self {
         Self(FIRST.into_iter().chain(LATER).map(str::to_owned).collect())

@@ -68,13 +68,7 @@ fn syntax_fix(text: &str, offset: usize) -> &'static str {
 fn config(root: Node) -> Result<Config, Problem> {
     let [table, settle, auto_repair, tables, index] =
         root.fields(["table", "settle", "auto_repair", "tables", "index"])?;
-    let table = table.ok_or_else(|| root.refuse("the file names no table", "start it with table = \"YourTable\""))?;
-    let name = table.text()?;
-    if name.len() < 3 || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte)) {
-        return Err(
-            table.refuse("this is not a table's name", "use 3 or more letters, digits, _, - and ., with no spaces")
-        );
-    }
+    let name = table.map(table_name).transpose()?.unwrap_or_default();
     let mut indexes = IndexMap::new();
     for node in named_sections(index, limits::INDEXES, "indexes")? {
         let (definition, derived) = (definition(node)?, derived_table(name, node.key, 9999));
@@ -91,6 +85,13 @@ fn config(root: Node) -> Result<Config, Problem> {
         tables: tables.map(table_settings).transpose()?.unwrap_or_default(),
         indexes,
     })
+}
+
+fn table_name(node: Node<'_>) -> Result<&str, Problem> {
+    let is_name =
+        |name: &&str| name.len() >= 3 && name.bytes().all(|it| it.is_ascii_alphanumeric() || b"_-.".contains(&it));
+    let fix = "use 3 or more letters, digits, _, - and ., with no spaces";
+    Some(node.text()?).filter(is_name).ok_or_else(|| node.refuse("this is not a table's name", fix))
 }
 
 fn named_sections<'a>(parent: Option<Node<'a>>, limit: usize, what: &str) -> Result<Vec<Node<'a>>, Problem> {
@@ -110,9 +111,14 @@ fn named_sections<'a>(parent: Option<Node<'a>>, limit: usize, what: &str) -> Res
     }
 }
 
-fn settle_time(node: Node) -> Result<Duration, Problem> {
+/// A value of `settle`, such as `60s`, if it is in whole seconds and from 4 s to 15 minutes.
+pub fn parse_settle(text: &str) -> Option<Duration> {
     let is_allowed = |time: &Duration| (SHORTEST_SETTLE..=LONGEST_SETTLE).contains(time) && time.subsec_nanos() == 0;
-    let time = node.text().ok().and_then(|text| humantime::parse_duration(text).ok()).filter(is_allowed);
+    humantime::parse_duration(text).ok().filter(is_allowed)
+}
+
+fn settle_time(node: Node) -> Result<Duration, Problem> {
+    let time = node.text().ok().and_then(parse_settle);
     time.ok_or_else(|| node.refuse("`settle` must be whole seconds, from 4s to 15m", "write it like settle = \"60s\""))
 }
 

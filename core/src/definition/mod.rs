@@ -45,6 +45,7 @@ pub use self::{
     diagnostic::DefinitionError,
     expression::{Bindings, Selection},
     features::Features,
+    file::parse_settle,
     path::{Path, spell_name},
     rule::{KeyValues, Rule},
     syntax::SyntaxError,
@@ -64,7 +65,7 @@ pub const LONGEST_SETTLE: Duration = Duration::from_secs(900);
 /// A whole `xgsi.toml`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Config {
-    /// The base table.
+    /// The base table. Empty if the file leaves it to the caller.
     pub table: String,
     /// When a write is double-checked, if the file says.
     pub settle: Option<Duration>,

@@ -48,7 +48,12 @@ impl Publisher {
     pub async fn apply(&self, config: &Config, activate: bool, options: Options) -> Result<Vec<Job>, Error> {
         let table = streamed_table(&self.store).await?;
         let settings = self.ensure_catalog(config, &table).await?;
-        self.await_features(config).await?;
+        let new_settle = config.settle.filter(|settle| settle.as_secs() != settings.settle_seconds);
+        self.await_features(config, new_settle.is_some()).await?;
+        if let Some(settle) = new_settle {
+            let change = |old: Option<Settings>| Some(old?.with_settle(settle, self.store.now()));
+            self.store.control.update(DEFINITIONS, SETTINGS, change).await?;
+        }
         let catalog = self.store.catalog.refresh().await?;
         let publish = async |step: Step| {
             let id = |generation| IndexId { index: step.index.clone(), generation };
@@ -61,7 +66,7 @@ impl Publisher {
                 }
                 Action::Resume { generation } => Ok(Some(id(generation))),
                 Action::Activate { generation } if activate => {
-                    self.generations.activate(&id(generation)).await.map(|()| None)
+                    self.generations.switch(&id(generation), false).await.map(|()| None)
                 }
                 _ => Ok(None),
             }
@@ -116,21 +121,28 @@ impl Publisher {
     }
 
     /// Refuses a file that the processors cannot read. One that has just been deployed is given time to say that it can.
-    async fn await_features(&self, config: &Config) -> Result<(), Error> {
+    async fn await_features(&self, config: &Config, changes_settle: bool) -> Result<(), Error> {
         let lacking = |features: &Features| {
-            config.indexes.iter().find_map(|(name, definition)| Some((name, features.lacking(definition)?)))
+            let of_index = |(name, definition)| Some((format!("index {name}"), features.lacking(definition)?));
+            let lacks_settle = changes_settle && !features.has(Features::CHANGING_SETTLE);
+            config
+                .indexes
+                .iter()
+                .find_map(of_index)
+                .or(lacks_settle.then(|| ("the file".into(), Features::CHANGING_SETTLE)))
         };
         let (began, deadline) = (self.store.now(), self.store.clock().after(SCHEDULE * 5 / 4));
         loop {
             let (catalog, heartbeats) = (self.store.catalog.refresh().await?, heartbeats(&self.store.control).await?);
-            let is_old =
-                |it: &&Heartbeat| it.at + catalog.window() * 2 > self.store.now() && lacking(&it.features).is_some();
+            let is_old = |it: &&Heartbeat| {
+                it.at + catalog.longest_window() * 2 > self.store.now() && lacking(&it.features).is_some()
+            };
             let old = heartbeats.iter().filter(is_old).max_by_key(|heartbeat| heartbeat.at);
             let features = old.map(|it| &it.features).or(catalog.source.as_ref().map(|source| &source.features));
             let Some((name, feature)) = features.and_then(lacking) else { return Ok(()) };
             if old.is_some_and(|it| it.at > began) || self.store.clock().has_passed(deadline) {
                 return refuse(format!(
-                    "index {name} uses `{feature}`, and the processor has not shown that it can read that; \
+                    "{name} uses `{feature}`, and the processor has not shown that it can read that; \
                      deploy the function or start `xgsi run` from this release, then run `xgsi apply` again"
                 ));
             }
@@ -156,7 +168,7 @@ impl Publisher {
         for step in steps(config, &catalog, &table.key()) {
             let name = &step.index;
             match step.action {
-                Action::Keep { .. } | Action::Activate { .. } | Action::Unlisted => {}
+                Action::Keep { .. } | Action::Activate { .. } | Action::RolledBack { .. } | Action::Unlisted => {}
                 Action::Stale { .. } => {
                     return refuse(format!("index {name} is stale; run `xgsi verify {name} --repair`"));
                 }
@@ -178,7 +190,7 @@ impl Publisher {
         let (catalog_id, now) = (format!("{:016x}", self.store.clock().random()), self.store.now());
         let (settle_seconds, repairs_by_hand) =
             (config.settle.unwrap_or(DEFAULT_SETTLE).as_secs(), !config.auto_repair);
-        let settings = Settings { catalog_id, settle_seconds, repairs_by_hand };
+        let settings = Settings { catalog_id, settle_seconds, repairs_by_hand, transition: None };
         let change = |old: Option<Settings>| match old {
             Some(old) => (old.repairs_by_hand != repairs_by_hand).then_some(Settings { repairs_by_hand, ..old }),
             None => Some(settings.clone()),
@@ -237,6 +249,7 @@ impl Publisher {
                     table_id: Some(made.iter().map(|table| &table.table_id).join(" ")),
                     is_abandoned: false,
                     are_totals_doubted: false,
+                    is_rolled_back: false,
                 };
                 lineage.generations.entry(id.generation).or_insert(generation);
                 let newest = *lineage.generations.keys().max()?;

@@ -100,12 +100,35 @@ pub struct Estimate {
     pub violations: usize,
     pub violation_examples: Vec<Violation>,
     pub hot_keys: Vec<HotKey>,
+    /// Some items whose keys differ from those that the present generation gives them.
+    pub key_changes: Vec<KeyChange>,
     /// Signs in the sample that the definition has a mistake in it.
     pub warnings: Vec<String>,
     /// For the whole table.
     pub backfill_read_units: f64,
     pub backfill_write_units: f64,
     pub dollars: Costs,
+}
+
+/// One item's first few keys by two definitions.
+#[derive(Debug, Serialize)]
+pub struct KeyChange {
+    pub key: Item,
+    pub before: Vec<Vec<Value>>,
+    pub after: Vec<Vec<Value>>,
+}
+
+pub fn key_changes(old: &Index, new: &Index, items: &[Item]) -> Vec<KeyChange> {
+    let keys = |index: &Index, item| {
+        let keys = index.definition.rules.iter().flat_map(|rule| rule.keys(item).flatten());
+        keys.map(|key| key.into_iter().map(|part| part.into_owned()).collect_vec()).take(EXAMPLES).collect_vec()
+    };
+    let changes = items.iter().map(|item| KeyChange {
+        key: new.key_schema.key(item),
+        before: keys(old, item),
+        after: keys(new, item),
+    });
+    changes.filter(|change| change.before != change.after).take(EXAMPLES).collect()
 }
 
 fn rule_yield(rule: &Rule, items: &[Item]) -> RuleYield {
@@ -214,6 +237,7 @@ impl Estimate {
             violations: violations.len(),
             violation_examples: violations.into_iter().take(EXAMPLES).collect(),
             hot_keys: hot_keys(index, &sample.items),
+            key_changes: Vec::new(),
             warnings: warnings(&index.definition, &sample.items),
             backfill_read_units: reads,
             backfill_write_units: writes,

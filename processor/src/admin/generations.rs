@@ -43,10 +43,19 @@ impl Generations {
     }
 
     /// Makes readers use this generation. They follow within a quarter of `settle`.
+    /// A newer one that a person leaves this way counts as rolled back.
     pub async fn activate(&self, id: &IndexId) -> Result<(), Error> {
+        self.switch(id, true).await
+    }
+
+    pub(super) async fn switch(&self, id: &IndexId, is_by_hand: bool) -> Result<(), Error> {
         self.lineage(&*self.store.catalog.refresh().await?, &id.index)?;
         let switch = |lineage: Option<Lineage>| {
-            let lineage = lineage.filter(|lineage| lineage.state(id.generation) == State::Retired)?;
+            let mut lineage = lineage.filter(|lineage| lineage.state(id.generation) == State::Retired)?;
+            for (number, generation) in &mut lineage.generations {
+                generation.is_rolled_back |= is_by_hand && lineage.active == Some(*number);
+                generation.is_rolled_back &= *number > id.generation;
+            }
             Some(Lineage { active: Some(id.generation), ..lineage })
         };
         let (name, number) = (&id.index, id.generation);

@@ -30,6 +30,7 @@ pub use self::{
     plan::Plan,
     status::{JobStatus, Observer, Status},
     steps::{Action, Step},
+    warnings::warnings,
 };
 use crate::{
     aws::{Services, Store},

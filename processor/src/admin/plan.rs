@@ -4,8 +4,8 @@ use itertools::Itertools;
 use xgsi_core::{Config, Index, IndexId, catalog::State, entry::RESERVED, table::Table};
 
 use super::{
-    estimate::{Estimate, Sample},
-    steps::{Step, steps},
+    estimate::{Estimate, Sample, key_changes},
+    steps::{Action, Step, changed_settings, steps},
 };
 use crate::{
     Error,
@@ -18,6 +18,8 @@ use crate::{
 pub struct Plan {
     pub table: Table,
     pub steps: Vec<Step>,
+    /// What changes in the settings that all indexes share.
+    pub settings: Vec<String>,
     pub sample: Sample,
     /// One for each step that makes a new generation.
     pub estimates: Vec<Estimate>,
@@ -26,6 +28,13 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// Whether `apply` would change anything.
+    pub fn has_work(&self) -> bool {
+        let is_work =
+            |step: &Step| step.is_new() || matches!(step.action, Action::Resume { .. } | Action::Activate { .. });
+        !self.settings.is_empty() || self.steps.iter().any(is_work)
+    }
+
     /// Refuses a definition that the data shows to be a mistake.
     pub fn check(&self, activate: bool) -> Result<(), Error> {
         for Estimate { index, violation_examples, .. } in self.estimates.iter().filter(|it| it.entries == 0) {
@@ -77,24 +86,21 @@ impl Planner {
     /// Compares the file with the catalog, and tries new definitions on up to `sample_size` items. Writes nothing.
     pub async fn plan(&self, config: &Config, sample_size: usize, options: Options) -> Result<Plan, Error> {
         let (table, catalog) = (streamed_table(&self.store).await?, self.store.catalog.refresh().await?);
-        if let Some(settle) = config.settle.filter(|settle| catalog.settings.is_some() && *settle != catalog.settle()) {
-            let (wanted, fixed) = (settle.as_secs(), catalog.settle().as_secs());
-            return refuse(format!(
-                "`settle` is {wanted}s in the file, but the first apply fixed it at {fixed}s; write settle = \"{fixed}s\""
-            ));
-        }
         let steps = steps(config, &catalog, &table.key());
         let new = steps.iter().filter(|step| step.is_new()).collect_vec();
         let reads = options.rates(&table, &Work::Rescan, None).reads;
         let sample = if new.is_empty() { Sample::default() } else { self.sample(&table, sample_size, reads).await? };
         let estimate = |step: &&Step| {
             let id = IndexId { index: step.index.clone(), generation: 1 };
-            Estimate::new(&Index::new(&config.table, id, config.indexes[&step.index].clone(), table.key()), &sample)
+            let index = Index::new(&config.table, id, config.indexes[&step.index].clone(), table.key());
+            let key_changes = catalog.current(&step.index).map(|old| key_changes(&old.index, &index, &sample.items));
+            Estimate { key_changes: key_changes.unwrap_or_default(), ..Estimate::new(&index, &sample) }
         };
         let active =
             catalog.maintained().map(|live| &*live.index).filter(|index| catalog.state(&index.id) == State::Active);
         let has_entries = |index: &&Index| Estimate::new(index, &sample).entries > 0;
         let serving = active.filter(has_entries).map(|index| index.id.index.clone()).collect();
-        Ok(Plan { estimates: new.iter().map(estimate).collect(), serving, table, steps, sample })
+        let settings = catalog.settings.iter().flat_map(|settings| changed_settings(config, settings)).collect();
+        Ok(Plan { settings, estimates: new.iter().map(estimate).collect(), serving, table, steps, sample })
     }
 }

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use xgsi_core::{
     Config, KeySchema,
-    catalog::{Catalog, Live, Phase},
+    catalog::{Catalog, Live, Phase, Settings},
     definition::Definition,
 };
 
@@ -19,6 +19,8 @@ pub enum Action {
     Resume { generation: u32 },
     /// Switches to a generation that is already whole.
     Activate { generation: u32 },
+    /// Nothing; readers were switched back from the generation that has this definition.
+    RolledBack { generation: u32 },
     /// Nothing.
     Keep { generation: u32 },
     /// Nothing; a repair is needed.
@@ -40,6 +42,7 @@ impl Step {
         match self.action {
             Action::Resume { generation }
             | Action::Activate { generation }
+            | Action::RolledBack { generation }
             | Action::Keep { generation }
             | Action::Stale { generation } => Some(generation),
             Action::Create | Action::Change { .. } | Action::Unlisted => None,
@@ -77,6 +80,15 @@ fn differences(old: &Live, definition: &Definition, key: &KeySchema) -> Vec<&'st
     all.into_iter().filter(|(differs, _)| *differs).map(|(_, what)| what).collect()
 }
 
+/// A file that gives no `settle` leaves it as it is.
+pub fn changed_settings(config: &Config, stored: &Settings) -> Vec<String> {
+    let settle = config.settle.map(|settle| settle.as_secs()).filter(|seconds| *seconds != stored.settle_seconds);
+    let settle = settle.map(|seconds| format!("settle goes from {}s to {seconds}s", stored.settle_seconds));
+    let repair =
+        (config.auto_repair == stored.repairs_by_hand).then(|| format!("auto_repair becomes {}", config.auto_repair));
+    settle.into_iter().chain(repair).collect()
+}
+
 pub fn steps(config: &Config, catalog: &Catalog, key: &KeySchema) -> Vec<Step> {
     let action = |name: &str, definition| match (matching(catalog, name, definition, key), catalog.current(name)) {
         (None, None) => Action::Create,
@@ -85,6 +97,7 @@ pub fn steps(config: &Config, catalog: &Catalog, key: &KeySchema) -> Vec<Step> {
             generation if live.generation.phase == Phase::Building => Action::Resume { generation },
             generation if live.generation.stale.is_some() => Action::Stale { generation },
             generation if catalog.indexes[name].active == Some(generation) => Action::Keep { generation },
+            generation if live.generation.is_rolled_back => Action::RolledBack { generation },
             generation => Action::Activate { generation },
         },
     };

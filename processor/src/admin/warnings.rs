@@ -35,6 +35,12 @@ fn suggestion(name: &str, names: &BTreeSet<&str>) -> String {
 pub fn warnings(definition: &Definition, items: &[Item]) -> Vec<String> {
     let names: BTreeSet<&str> = items.iter().flat_map(Item::iter).map(|(name, _)| name).collect();
     let mut warnings = definition.rules.iter().filter_map(|rule| why_none(rule, items, &names)).collect_vec();
+    let tested =
+        definition.rules.iter().flat_map(|rule| &rule.when).flat_map(|when| when.paths()).map(|it| it.attribute());
+    let summed = definition.totals.iter().flat_map(|totals| &totals.sum).map(|path| path.attribute());
+    for name in tested.chain(summed).unique().filter(|name| !items.is_empty() && !names.contains(name)) {
+        warnings.push(format!("no sampled item has the attribute `{name}`{}", suggestion(name, &names)));
+    }
     let constants =
         definition.rules.iter().flat_map(Rule::parts).map(|part| part.source()).filter(|text| names.contains(text));
     warnings.extend(constants.map(|name| format!("`{name}` is constant text; for the attribute, write {{{name}}}")));

@@ -75,7 +75,7 @@ impl Heartbeat {
         now.since(self.at)
             < match self.host() {
                 Host::Lambda => SCHEDULE * 3,
-                Host::Runner => catalog.window() * 2 + RUNNER_INTERVAL,
+                Host::Runner => catalog.longest_window() * 2 + RUNNER_INTERVAL,
             }
     }
 

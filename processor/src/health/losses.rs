@@ -109,7 +109,7 @@ impl Losses {
     /// though they were applied long ago.
     pub async fn check_discarded(&self, newest: Option<Time>, was_retried: bool) -> Result<(), Fault> {
         let catalog = self.store.catalog.refresh().await?;
-        let applied_until = catalog.watermark().delivered_through() - catalog.window() * 2;
+        let applied_until = catalog.watermark().delivered_through() - catalog.longest_window() * 2;
         if was_retried || newest.is_none_or(|newest| newest >= applied_until) {
             self.mark_stale(Cause::RecordsDiscarded, newest).await?;
             // They will never be delivered, so no survey must wait for them.

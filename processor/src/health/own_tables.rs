@@ -37,7 +37,7 @@ impl Losses {
             (source.read_at, source.restored_at) = (source.read_at.max(self.store.now()), Some(self.store.now()));
         };
         if let Some(row) = self.store.control.get::<Dropped>(DROPPED[0], DROPPED[1]).await? {
-            let existed = |generation: &Generation| generation.published_at + catalog.window() < row.body.at;
+            let existed = |generation: &Generation| generation.published_at + catalog.longest_window() < row.body.at;
             self.mark_where(Cause::ControlReplaced, |_, generation| existed(generation)).await?;
             self.change_source(|source| source.read_at = source.read_at.max(row.body.at)).await?;
             self.store.control.delete_unchanged(DROPPED[0], DROPPED[1], &row.revision).await?;

@@ -180,7 +180,7 @@ impl Reporter {
         let mut after = before.clone();
         let has_new_hold = after.absorb(&report, now, catalog.window().max(RUNNER_INTERVAL));
         // A record's time is in whole seconds, and by another clock.
-        let passed = after.stream.through - catalog.window() - Duration::from_secs(1);
+        let passed = after.stream.through - catalog.longest_window() - Duration::from_secs(1);
         new.unread_at = self.waiting.get().unwrap_or(old.unread_at).filter(|at| new.read_at < *at && passed <= *at);
         let is_due = has_new_hold
             || new.read_at.since(old.read_at) > interval

@@ -33,7 +33,7 @@ impl Processor {
                 stream,
                 watermark: watermark.stream.through,
                 // A delivery goes unreported for a window, by a clock that may be half a window behind the stream's.
-                unsure: (read_at, read_at.max(source.read_at + catalog.window() * 3 / 2)),
+                unsure: (read_at, read_at.max(source.read_at + catalog.longest_window() * 3 / 2)),
                 check: (!will_be_passed).then_some(check),
             };
             if let Some(Sighting { through, waiting }) = survey.run(&deliveries, cutoff).await? {

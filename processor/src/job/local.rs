@@ -69,7 +69,14 @@ impl Jobs {
             // Another process finished this job first, or took it over.
             return self.watch(job, report).await;
         }
-        self.conclude_in_time(job, &progress).await.map(|()| progress.tally)
+        let is_over = CancellationToken::new();
+        let conclude = async { (self.conclude_in_time(job, &progress).await, is_over.cancel()).0 };
+        let attend = async {
+            while pause(&is_over, POLL_INTERVAL * 2).await {
+                report(job, &progress);
+            }
+        };
+        futures::join!(conclude, attend).0.map(|()| progress.tally)
     }
 
     /// Waits for what the conclusion needs, for as long as there is hope of it.

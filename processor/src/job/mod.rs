@@ -123,7 +123,7 @@ impl Jobs {
             start_at: if matches!(work, Work::Build { .. })
                 || work.is_repair() && live().any(|it| it.generation.stale.is_some())
             {
-                self.store.now() + catalog.window()
+                self.store.now() + catalog.longest_window()
             } else {
                 Time(0)
             },

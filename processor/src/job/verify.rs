@@ -145,7 +145,7 @@ pub(super) async fn look_again(
     worker.reads.correct(tally.read_units);
     tally.read_units += base.units;
 
-    let (horizon, mut kept, mut to_mend) = (catalog.settle() + catalog.window(), Vec::new(), Vec::new());
+    let (horizon, mut kept, mut to_mend) = (catalog.settle() + catalog.longest_window() * 2, Vec::new(), Vec::new());
     for ((suspect, target), verdict) in suspects.into_iter().zip(targets).zip(verdicts) {
         let findings = tally.findings.entry(suspect.note.index.to_string()).or_default();
         let lag = front.map_or(Duration::ZERO, |front| suspect.since.since(front));

@@ -111,7 +111,8 @@ impl Applier {
         let (runs, since) = (batch.runs(), batch.oldest().unwrap_or(self.store.now()));
         // A watermark that is a little early, as beside a second runner, must not hold changes back.
         let watermark = catalog.source.as_ref().and_then(|source| source.watermark.as_ref());
-        let replays_end = watermark.map_or(Time(0), |it| it.stream.through - catalog.window() - Duration::from_secs(1));
+        let replays_end =
+            watermark.map_or(Time(0), |it| it.stream.through - catalog.longest_window() - Duration::from_secs(1));
         let rows = runs.iter().flat_map(|(id, run)| rows(catalog, id, run, self.treat(catalog, id, run, replays_end)));
         let mut slices = slices(rows, |row| row.change.write.key()).enumerate();
         let finished = loop {

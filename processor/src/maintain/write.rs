@@ -14,6 +14,7 @@ use xgsi_core::{
     definition::LONGEST_SETTLE,
     diff::Write,
     fault::{Fault, FaultKind},
+    time::Time,
 };
 use xgsi_shared::internal::{ATTEMPT_TIME, Deadline, Slot};
 
@@ -37,6 +38,8 @@ pub(super) const BATCH_BYTES: usize = 256 << 10;
 const CONCURRENT_BATCHES: usize = 128;
 /// Conflicts after which a batch is sent again at once, whatever its budget. Each tells it what to do otherwise.
 const QUICK_RETRIES: u32 = 3;
+/// A message with fewer notes costs more to receive and delete than they do to check.
+const FEW_NOTES: usize = 20;
 /// The code of a fault that took a whole attempt's time.
 const HUNG: &str = "TimedOut";
 
@@ -78,6 +81,12 @@ pub fn write_units(bytes: usize) -> f64 {
 /// What it charges to read them consistently.
 pub fn read_units(bytes: usize) -> f64 {
     bytes.div_ceil(4096).max(1) as f64
+}
+
+/// Small messages that wait this much longer fall due together, and so share a receive, an invocation and a delete.
+fn until_next_window(now: Time, window: Duration) -> Duration {
+    let seconds = window.as_secs().max(1);
+    Duration::from_secs(seconds - 1 - now.0 / 1000 % seconds)
 }
 
 /// The one way in which rows are written.
@@ -150,7 +159,10 @@ impl Writer {
         let window = self.store.clock().after(catalog.window()).min(cutoff);
         #[allow(clippy::map_identity, reason = "it shortens the notes' lifetime")]
         let notes = others.map(|note| -> Note { note }).chain(targets.iter().map(Target::note));
-        self.queue.note(catalog, notes, catalog.settle()).await?;
+        let notes = notes.collect_vec();
+        let can_wait = targets.is_empty() && notes.len() < FEW_NOTES && notes.iter().all(|it| it.owed_since.is_none());
+        let wait = if can_wait { until_next_window(self.store.now(), catalog.window()) } else { Duration::ZERO };
+        self.queue.note(catalog, notes, catalog.settle() + wait).await?;
         let writes = targets.into_iter().map(|target| PendingWrite::new(target, window)).collect_vec();
         self.write(catalog, &writes).await;
         Ok(writes)

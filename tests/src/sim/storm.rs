@@ -28,6 +28,8 @@ struct Scenario {
     moves_on: bool,
     /// Whether this seed may lose changes for good.
     is_lossy: bool,
+    /// Whether the file's `settle` goes up and down.
+    changes_settle: bool,
     config: RefCell<Config>,
     /// The causes for which an index has a right to be stale.
     losses: RefCell<Vec<Cause>>,
@@ -67,6 +69,7 @@ pub(super) async fn play(world: &World, mode: Mode, rng: &mut Rng) -> Outcome {
         items: RefCell::new(0..rng.usize(1..4)),
         moves_on: rng.u8(..4) > 0,
         is_lossy: rng.u8(..8) == 0,
+        changes_settle: rng.u8(..8) == 0,
         config: RefCell::new(world.config(&[])),
         losses: RefCell::default(),
         backup: RefCell::default(),
@@ -236,7 +239,10 @@ impl Scenario {
 
     fn edit_file(&self) {
         let indexes = self.world.draw(|rng| NAMES.map(|name| (name, SHAPES[rng.usize(..SHAPES.len())])));
-        *self.config.borrow_mut() = self.world.config(&indexes[..self.world.draw(|rng| rng.usize(1..=2))]);
+        let config = self.world.config(&indexes[..self.world.draw(|rng| rng.usize(1..=2))]);
+        // The weather keeps to the bounds of the shortest.
+        let times = if self.changes_settle { self.world.draw(|rng| [1, 5][rng.usize(..2)]) } else { 1 };
+        *self.config.borrow_mut() = Config { settle: Some(self.world.settle * times), ..config };
     }
 
     /// Something that an operator does.

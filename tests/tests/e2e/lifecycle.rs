@@ -69,7 +69,7 @@ async fn a_reader_sees_no_error_and_no_half_built_index_through_changes() {
             .says("did you mean `status`")
             .says("did you mean `note`");
         sandbox.define(&Shape::ByStatusAndDay.section("One"));
-        sandbox.xgsi("apply --yes --no-activate").await.exits(0).says("generation 3 is retired");
+        sandbox.xgsi("apply --yes --no-activate").await.exits(0).says("generation 3 is ready");
         for generation in [3, 1, 3] {
             sandbox.xgsi(&format!("activate One --generation {generation}")).await.exits(0);
             follow().await;

@@ -12,4 +12,5 @@ mod runtime;
 mod samples;
 mod serve;
 mod standalone;
+mod team;
 mod totals;

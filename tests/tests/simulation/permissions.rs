@@ -5,14 +5,15 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 use serde_json::Value;
 use xgsi_core::Query;
+use xgsi_processor::job::Work;
 use xgsi_tests::{
     cloud::{BASE, CONTROL, DEAD_LETTER_URL, QUEUE_URL},
-    oracle::key,
+    oracle::{Shape, key},
     policy::{self, Access},
-    sim::{Call, Mode, run_seed, simulate},
+    sim::{Call, Mode, World, run_seed, simulate},
 };
 
-use crate::{INDEX, indexed, order};
+use crate::{DERIVED, INDEX, indexed, install, order};
 
 const TABLES: &str = "arn:aws:dynamodb:us-east-1:000000000000:table";
 
@@ -94,6 +95,21 @@ fn each_policy_allows_all_that_its_role_does_and_nothing_more() {
         // A control table with no catalog in it is known by its tags.
         world.state().cloud.table(CONTROL).rows.clear();
         world.apply(&world.config(&[]), false).await.unwrap();
+        world.take_calls()
+    }));
+    calls.extend(simulate(async {
+        let world = World::new(1, 4);
+        install(&world, Mode::Lambda, &world.config(&[(INDEX, Shape::CountedTags)])).await;
+        (0..20).for_each(|number| world.change_at_random(number, 0.0));
+        world.quiesce(Mode::Lambda).await;
+        // A repair rewrites the first of these entries and deletes the second, and neither moves a total.
+        let mut row = world.state().cloud.table(DERIVED).rows.pop_first().unwrap().1;
+        for (name, value) in [("note", "wrong"), ("xgsi_pk", "dangling")] {
+            row.insert(name, value);
+            world.state().cloud.table(DERIVED).write(&row, Some(row.clone()));
+            row.remove("xgsi_total");
+        }
+        world.scan(Work::Verify { repair: true, sample: None }, false).await.unwrap();
         world.take_calls()
     }));
     assert_eq!(unused("processor", &calls, &["lambda", "runner"]), [""; 0]);

@@ -50,6 +50,7 @@ fn an_old_record_is_late_since_the_notes_that_came_after_it_are_spent() {
         let insert = world.record(&key(0), order(0, "NEW"));
         overtake(&world, world.deliver(&world.lambda(), &[&insert])).await;
         assert!(world.deliver(&world.lambda(), &[&insert]).await);
+        world.quiesce(Mode::Lambda).await;
         assert_right(&world);
     });
 }
@@ -238,5 +239,24 @@ fn work_left_undone_under_http_200_is_retried_noted_or_not_acknowledged() {
         while !world.deliver(&lambda, &[&records[0], &records[1]]).await {}
         world.quiesce(Mode::Lambda).await;
         assert_eq!(entries(&world), ["NEW", "NEW"]);
+    });
+}
+
+#[test]
+fn a_write_under_a_long_settle_is_covered_by_a_note_made_just_after_settle_is_cut() {
+    simulate(async {
+        let world = indexed(Mode::Lambda, 16).await;
+        let (earlier, insert) = (world.lambda(), world.record(&key(0), order(0, "NEW")));
+        world.doom("BatchWriteItem", Fate::lands_after(AGES));
+        let cut_and_delete = async {
+            let shorter = xgsi_core::Config { settle: Some(SECOND * 4), ..world.config(&[(INDEX, Shape::ByStatus)]) };
+            world.apply(&shorter, false).await.unwrap();
+            assert!(world.deliver(&world.lambda(), &[&world.record(&key(0), None)]).await);
+            world.quiesce(Mode::Lambda).await;
+        };
+        futures::join!(async { world.deliver(&earlier, &[&insert]).await }, cut_and_delete);
+        assert_right(&world);
+        tokio::time::sleep(SECOND * 100).await;
+        assert_eq!(world.operator().store.catalog.get().await.unwrap().settle(), SECOND * 4);
     });
 }

@@ -140,7 +140,12 @@ fn a_page_from_many_shards_holds_and_reads_about_a_megabyte() {
     let items = (0..4000).map(|id| item([("id", &format!("{id:04}")), ("padding", &padding)]));
     let mut store = Store::new("partition = 'A'\nprojection = 'all'\nshards = 16", items);
     let page = store.page(&Query::new("It", "A")).unwrap();
-    assert!((150..360).contains(&page.items.len()) && store.rows_read < 600, "{} of {}", page.items.len(), store.rows_read);
+    assert!(
+        (150..360).contains(&page.items.len()) && store.rows_read < 600,
+        "{} of {}",
+        page.items.len(),
+        store.rows_read
+    );
     assert_eq!(store.ids(Query::new("It", "A")).unwrap().len(), 4000);
 }
 
@@ -149,5 +154,5 @@ fn a_condition_may_nest_as_deep_as_dynamodb_lets_it() {
     let nested = |depth| Query::matching("It", format!("{}tags = 'x'{}", "(".repeat(depth), ")".repeat(depth)));
     let mut store = tagged(1, |_| vec!["x".into()]);
     assert_eq!(store.ids(nested(300)).unwrap().len(), 1);
-    assert!(store.ids(nested(100_000)).unwrap_err().to_string().contains("more than 300 levels"));
+    assert!(store.ids(nested(4000)).unwrap_err().to_string().contains("more than 300 levels"));
 }

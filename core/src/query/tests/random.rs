@@ -248,7 +248,7 @@ fn check_seed(seed: u64) -> usize {
     let expected = base.values().filter(|item| holds(item)).sorted_by(order).collect_vec();
     for limit in [None, Some(1), Some(2), Some(rng.usize(1..=expected.len() + 1))] {
         let mut query = Query::matching("It", &condition);
-query.fresh = fresh.iter().map(|id| Item::from_iter([("id", format!("{id:03}"))])).collect();
+        query.fresh = fresh.iter().map(|id| Item::from_iter([("id", format!("{id:03}"))])).collect();
         (query.limit, query.descending, query.fetch) = (limit, rng.bool(), rng.u8(..4) == 0);
         let context = format!("seed {seed}, limit {limit:?}: {condition:.300}\n{definition}");
         let mut ids = store.ids(query.clone()).unwrap_or_else(|error| panic!("{error}; {context}"));
