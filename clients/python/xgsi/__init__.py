@@ -2,12 +2,13 @@
 
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from decimal import Decimal
 from typing import Any, NotRequired, TypedDict
 
 from botocore.awsrequest import AWSResponse
 from botocore.client import BaseClient
+from botocore.compat import HTTPHeaders
 from botocore.model import OperationModel
 from botocore.parsers import create_parser
 
@@ -51,6 +52,7 @@ def _now() -> int:
 
 
 def _parse(model: OperationModel, status: int, body: bytes) -> dict[str, Any]:
+    assert model.output_shape
     parsed: dict[str, Any] = create_parser("json").parse(
         {"status_code": status, "headers": {}, "body": body}, model.output_shape
     )
@@ -82,7 +84,8 @@ class Indexes:
         assert answer, "a total is always ours"
         if answer[0] != 200:
             error = _parse(self._client.meta.service_model.operation_model("Query"), *answer)
-            raise self._client.exceptions.from_code(error["Error"]["Code"])(error, "Query")
+            kind: Any = self._client.exceptions.from_code(error["Error"]["Code"])
+            raise kind(error, "Query")
         totals = []
         for found in json.loads(answer[1]):
             total = Total(count=found["count"], sum={path: Decimal(text) for path, text in found["sum"].items()})
@@ -103,7 +106,7 @@ class Indexes:
         if owner is not self:
             return None
         answer = drive(self._client, self._attachment.query(index, params["body"].decode(), _now()))
-        return (AWSResponse(params["url"], answer[0], {}, None), _parse(model, *answer)) if answer else None
+        return (AWSResponse(params["url"], answer[0], HTTPHeaders(), None), _parse(model, *answer)) if answer else None
 
     def _keep_body(self, params: dict[str, Any], context: dict[str, Any], **_: object) -> None:
         context["xgsi_write"] = params["body"]
@@ -130,7 +133,7 @@ def attach(
     options = {"readYourWrites": read_your_writes, "allowStale": allow_stale, "indexes": dict(indexes or {})}
     attached = Indexes(low_level, _native.Attachment(table, json.dumps(options)))
     prepare(low_level)
-    hooks: dict[str, object] = {
+    hooks: dict[str, Callable[..., Any]] = {
         "before-parameter-build.dynamodb.Query": attached._claim,
         "before-call.dynamodb.Query": attached._answer,
     }

@@ -42,11 +42,13 @@ def _send(client: BaseClient, operation: str, table: str, body: str, pause: floa
         time.sleep(pause)
     exchange = _Exchange(body.encode())
     token = _exchange.set(exchange)
+    # botocore makes a client's operations at run time.
+    operations: Any = client
     try:
         if operation == "Query":
-            client.query(TableName=table)
+            operations.query(TableName=table)
         else:
-            client.batch_get_item(RequestItems={table: {"Keys": [{}]}})
+            operations.batch_get_item(RequestItems={table: {"Keys": [{}]}})
     finally:
         _exchange.reset(token)
     return exchange.answer
