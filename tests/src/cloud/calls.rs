@@ -47,6 +47,12 @@ pub(super) struct Request {
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Named<'a> {
+    table_name: &'a str,
+}
+
+#[derive(Deserialize)]
 struct Batch<T> {
     #[serde(rename = "RequestItems")]
     tables: BTreeMap<String, T>,
@@ -114,7 +120,7 @@ fn page<'a>(table: &Table, mut rows: impl Iterator<Item = &'a Item>, limit: Opti
 impl Cloud {
     pub fn handle(&mut self, operation: &str, body: &[u8], now: Time, skip: Skip) -> Answer {
         self.error_body = serde_json::Value::Null;
-        let is_of_index = || parse::<Request>(body).is_ok_and(|it| it.table_name.starts_with(&format!("{CONTROL}.")));
+        let is_of_index = || parse::<Named>(body).is_ok_and(|it| it.table_name != CONTROL && it.table_name != BASE);
         let answer = match operation {
             "TransactWriteItems" => parse(body).and_then(|transaction| self.transact(transaction, now, skip)),
             "PutItem" | "DeleteItem" | "UpdateItem" if is_of_index() => {

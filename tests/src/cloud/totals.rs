@@ -25,7 +25,7 @@ impl Cloud {
             let bucket = slot.text("xgsi_sk")?.trim_end_matches(|it: char| it.is_ascii_digit());
             add(&mut of_totals, bucket, ["n", "s0b7", "m"].map(|name| whole(slot.get(name))));
         }
-        for entry in self.tables.get(derived)?.partition(partition) {
+        for entry in self.tables.get(derived)?.partition(partition).filter(|entry| entry.get("xgsi_total").is_some()) {
             let bucket = entry.text("day").map(|day| format!("{day}\u{1}")).unwrap_or_default();
             add(&mut of_entries, &bucket, [1, whole(entry.get("score")) * UNIT, 0]);
         }

@@ -13,15 +13,17 @@ pub struct Outcome {
     pub stale: Vec<Cause>,
 }
 
+fn print(call: &Call) {
+    eprintln!("{} {} {} {:?} {}", call.at, call.caller, call.operation, call.fate, call.text());
+}
+
 /// Prints what happened in a world, if its seed fails and `XGSI_TRACE` is set.
 struct Trace<'a>(&'a World);
 
 impl Drop for Trace<'_> {
     fn drop(&mut self) {
         if std::thread::panicking() && std::env::var_os("XGSI_TRACE").is_some() {
-            for call in self.0.take_calls() {
-                eprintln!("{} {} {} {:?} {}", call.at, call.caller, call.operation, call.fate, call.text());
-            }
+            self.0.take_calls().iter().for_each(print);
             for shard in &self.0.state().cloud.stream.shards {
                 shard.records.iter().for_each(|(at, record)| eprintln!("{} application {record}", at.0));
             }
@@ -48,12 +50,16 @@ pub fn run_seed(seed: u64) -> Outcome {
         let earliest = rng.i64(-spread..=0);
         world.state().skew = earliest..=earliest + spread;
         let _trace = Trace(&world);
-        if is_bouts {
+        let outcome = if is_bouts {
             bouts::play(&world).await
         } else if rng.u8(..6) == 0 {
             lag::play(&world, mode, rng).await
         } else {
             storm::play(&world, mode, rng).await
+        };
+        if std::env::var_os("XGSI_TRACE").is_some() {
+            outcome.calls.iter().for_each(print);
         }
+        outcome
     })
 }

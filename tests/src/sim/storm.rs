@@ -144,8 +144,10 @@ impl Scenario {
         let pace = world.settle / world.draw(|rng| [1, 2, 4][rng.usize(..3)]);
         let blow = async {
             futures::join!(now_and_then(pace, &write), now_and_then(pace / 2, &upset));
-            // A command that is left to finish needs a table that holds still.
-            world.state().weather.chased = 0.0;
+            // A command that is left to finish needs a table that holds still, and tables that can be written.
+            let weather = &mut world.state().weather;
+            weather.chased = 0.0;
+            weather.broken_table.take_if(|_| weather.very_late > 0.0);
         };
         futures::join!(blow, operate);
         world.state().weather = Weather::default();

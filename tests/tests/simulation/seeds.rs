@@ -1,4 +1,4 @@
-//! Random scenarios. `XGSI_SEEDS=0..100000` picks others, and `XGSI_TRACE=1` prints a failure's calls.
+//! Random scenarios. `XGSI_SEEDS=0..100000` picks others, and `XGSI_TRACE=1` prints their calls.
 
 use std::{
     ops::Range,
