@@ -171,6 +171,10 @@ impl Shape {
         }
     }
 
+    pub fn has_totals(self) -> bool {
+        matches!(self, Self::Summed | Self::CountedTags)
+    }
+
     /// The rows that a derived table must hold.
     pub fn expected<'a>(self, items: impl IntoIterator<Item = &'a Item>) -> BTreeSet<String> {
         as_set(&Vec::from_iter(items.into_iter().flat_map(|item| self.rows(item))))

@@ -109,6 +109,9 @@ impl Losses {
     /// though they were applied long ago.
     pub async fn check_discarded(&self, newest: Option<Time>, was_retried: bool) -> Result<(), Fault> {
         let catalog = self.store.catalog.refresh().await?;
+        if catalog.source.is_none() {
+            return self.record_drop(&catalog).await;
+        }
         let applied_until = catalog.watermark().delivered_through() - catalog.longest_window() * 2;
         if was_retried || newest.is_none_or(|newest| newest >= applied_until) {
             self.mark_stale(Cause::RecordsDiscarded, newest).await?;

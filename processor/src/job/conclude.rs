@@ -62,7 +62,7 @@ impl Jobs {
                 for id in &job.indexes {
                     self.store
                         .control
-                        .update(INDEXES, &id.index, |lineage| make_ready(lineage?, id.generation, activate))
+                        .update(INDEXES, &id.index, |lineage| make_ready(lineage?, id.generation, job, activate))
                         .await?;
                 }
             }
@@ -125,9 +125,11 @@ impl Jobs {
 }
 
 /// A generation that went stale while it was built stays unfinished: `apply` makes a new one.
-fn make_ready(mut lineage: Lineage, number: u32, activate: bool) -> Option<Lineage> {
-    let generation =
-        lineage.generations.get_mut(&number).filter(|it| it.phase == Phase::Building && it.stale.is_none())?;
+fn make_ready(mut lineage: Lineage, number: u32, job: &Job, activate: bool) -> Option<Lineage> {
+    let generation = lineage
+        .generations
+        .get_mut(&number)
+        .filter(|it| it.phase == Phase::Building && it.stale.is_none() && job.has_seen(it))?;
     generation.phase = Phase::Ready;
     // Of two builds that overlap and are both wanted, the newer definition wins, whichever ends last.
     let is_wanted = activate && !generation.is_abandoned;

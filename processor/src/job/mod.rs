@@ -99,8 +99,8 @@ impl Jobs {
                 "no Lambda with a work queue has reported for this table; deploy one and wait a minute, or leave out `--on lambda`",
             );
         }
-        let live = || indexes.iter().filter_map(|id| catalog.live.get(id));
-        let derived_writes = match live().next() {
+        let live = Vec::from_iter(indexes.iter().filter_map(|id| catalog.live.get(id)));
+        let derived_writes = match live.first() {
             Some(live) => {
                 let derived = self.store.control.api.describe(&live.index.table).await?;
                 derived.capacity()[1].or(derived.warm_capacity()[1])
@@ -121,7 +121,7 @@ impl Jobs {
             opened_at: self.store.now(),
             // By then every cached catalog by which these generations are not kept up has expired.
             start_at: if matches!(work, Work::Build { .. })
-                || work.is_repair() && live().any(|it| it.generation.stale.is_some())
+                || work.is_repair() && live.iter().any(|it| it.generation.stale.is_some())
             {
                 self.store.now() + catalog.longest_window()
             } else {
@@ -135,7 +135,7 @@ impl Jobs {
                 .collect(),
             audited: match work {
                 Work::Verify { sample: None, .. } => {
-                    live().filter(|it| it.index.totals_table.is_some()).map(|it| it.index.id.clone()).collect()
+                    live.iter().filter(|it| it.index.totals_table.is_some()).map(|it| it.index.id.clone()).collect()
                 }
                 _ => Vec::new(),
             },
@@ -148,8 +148,13 @@ impl Jobs {
         if !new.is_durable() {
             return Ok(new);
         }
+        let can_go_on = |old: &Job| {
+            old.result.is_none()
+                && old.began_stale == new.began_stale
+                && live.iter().all(|it| old.has_seen(&it.generation))
+        };
         let take_up = |old: Option<Job>| {
-            Some(match old.filter(|old| old.result.is_none() && old.began_stale == new.began_stale) {
+            Some(match old.filter(can_go_on) {
                 Some(old) => Job {
                     run: old.run,
                     width: old.width,

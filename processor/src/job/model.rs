@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use xgsi_core::{
     IndexId, Item,
-    catalog::{Blueprint, Catalog, Stale},
+    catalog::{Blueprint, Catalog, Generation, Stale},
     control::Body,
     fault::{Fault, FaultKind},
     key::hash,
@@ -100,6 +100,12 @@ impl Job {
     pub fn name_for(work: &Work, indexes: &[IndexId]) -> String {
         let distinct = if let Work::Build { .. } = work { &Work::Rescan } else { work };
         format!("{}-{}", work.name(), &hash(&to_json(&(distinct, indexes)))[..12])
+    }
+
+    /// Whether its scan came after the generation was published. A restore of the control table can free a
+    /// generation's number and leave an earlier build's checkpoints.
+    pub(super) fn has_seen(&self, generation: &Generation) -> bool {
+        !matches!(self.work, Work::Build { .. }) || generation.published_at <= self.start_at
     }
 
     /// Fails if a newer release defined one of its generations, which must not pass for scanned.

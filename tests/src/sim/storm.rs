@@ -219,9 +219,13 @@ impl Scenario {
             }
             Some((name, copy, false)) => {
                 cloud.tables.remove(&name);
+                // Two catalogs may give one name to tables of different definitions, which a repair then sets right.
+                cloud.checks_totals &= name != CONTROL;
                 // An older catalog may list generations that have since been dropped.
-                let causes =
-                    [Cause::DerivedReplaced].into_iter().chain((name == CONTROL).then_some(Cause::ControlReplaced));
+                // A new one, which no processor has yet reported to, vouches for no feature.
+                let of_control =
+                    [Cause::ControlReplaced, Cause::ProcessorTooOld].into_iter().filter(|_| name == CONTROL);
+                let causes = of_control.chain([Cause::DerivedReplaced]);
                 self.losses.borrow_mut().extend(causes);
                 Some((name, copy, true))
             }

@@ -248,10 +248,11 @@ impl World {
         let violation = |item: &Item| format!("violation {:?} {:?}", item.text("PK"), item.text("SK"));
         expected.extend(tables[BASE].rows.values().filter(|item| shape.is_violated_by(item)).map(violation));
         stored.extend(tables[CONTROL].partition(&partition).map(violation));
+        let totals = shape.has_totals().then(|| state.cloud.totals_drift(&derived_table(BASE, index, generation)));
         let missing = expected.difference(&stored).map(|row| format!("{id} lacks {row}"));
         missing
             .chain(stored.difference(&expected).map(|row| format!("{id} has {row}")))
-            .chain(state.cloud.totals_drift(&derived_table(BASE, index, generation)))
+            .chain(totals.into_iter().flatten())
             .chain(state.cloud.breaches.clone())
             .collect_vec()
     }

@@ -136,3 +136,29 @@ fn a_drop_that_is_killed_half_way_is_shown_and_finished_by_another() {
         assert_eq!(status(&world).await.trouble, [""; 0]);
     });
 }
+
+#[test]
+fn checkpoints_from_before_a_generation_was_published_do_not_pass_for_its_build() {
+    simulate(async {
+        let world = indexed(Mode::Lambda, 4).await;
+        world.change(&key(0), order(0, "NEW"));
+        world.quiesce(Mode::Lambda).await;
+        let (file, operator) = (world.config(&[(INDEX, Shape::ByStatus), ("Two", Shape::ByStatus)]), world.operator());
+        let jobs = operator.publisher.apply(&file, true, xgsi_tests::sim::OPTIONS).await.unwrap();
+        // A restore takes the generation away, and its job then finds nothing to scan for.
+        world.state().cloud.table(CONTROL).write(&xgsi_tests::item([("xgsi_pk", "index"), ("xgsi_sk", "Two")]), None);
+        tokio::time::timeout(SECOND * 3, operator.jobs.run(&jobs[0], &|_, _| {})).await.unwrap_err();
+        install(&world, Mode::Lambda, &file).await;
+        assert_eq!(world.drift("Two", 1, Shape::ByStatus), [""; 0]);
+    });
+}
+
+#[test]
+fn a_report_of_discarded_records_is_let_go_while_there_is_no_catalog() {
+    simulate(async {
+        let world = World::new(1, 4);
+        world.state().cloud.queue.push(r#"{"DDBStreamBatchInfo": {}}"#.into(), world.now());
+        world.pump(&world.lambda()).await;
+        assert!(world.state().cloud.queue.messages.is_empty());
+    });
+}
