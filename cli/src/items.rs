@@ -6,6 +6,9 @@ use itertools::Itertools;
 use serde_json::value::RawValue;
 use xgsi_core::{Item, Value, limits::NESTING};
 
+const WRAPPER_FIELDS: &str =
+    "Item Items Count ScannedCount ConsumedCapacity LastEvaluatedKey NextToken $metadata ResponseMetadata";
+
 type Fields<'a> = BTreeMap<String, &'a RawValue>;
 
 /// The error says where the text went wrong.
@@ -22,10 +25,7 @@ pub fn parse(text: &str) -> Result<Vec<Item>, String> {
 /// A list, a scan's `Items` and an export's `Item` stand for what they hold.
 fn unwrap(json: &RawValue) -> Vec<&RawValue> {
     let fields: Fields = serde_json::from_str(json.get()).unwrap_or_default();
-    let is_wrapper = fields.keys().all(|name| {
-        ["Item", "Items", "Count", "ScannedCount", "ConsumedCapacity", "LastEvaluatedKey", "NextToken"]
-            .contains(&&**name)
-    });
+    let is_wrapper = fields.keys().all(|name| WRAPPER_FIELDS.split(' ').any(|known| known == name));
     let inner = fields.get("Items").or(fields.get("Item")).filter(|_| is_wrapper).map_or(json, |inner| inner);
     serde_json::from_str(inner.get()).unwrap_or_else(|_| vec![inner])
 }
@@ -35,6 +35,9 @@ fn item(json: &RawValue) -> Result<Item, String> {
     let fields: Fields = serde_json::from_str(json.get()).map_err(|_| "is not a JSON object")?;
     match fields.values().all(|value| value.get().starts_with('{')) {
         true => serde_json::from_str(json.get()).map_err(|error| format!("is not DynamoDB's JSON: {error}")),
+        false if fields.values().all(|value| value.get().starts_with(['{', '['])) => {
+            Err("has no attribute that could be its key; give the items themselves, or a scan's output".into())
+        }
         false => attributes(fields, 1),
     }
 }
@@ -73,7 +76,7 @@ mod tests {
             format!("{plain}\n{typed}"),
             format!("\u{feff}{plain}\r\n\r\n{plain}\r\n"),
             format!("[\n{plain},\n{plain}\n]"),
-            format!(r#"{{"Items": [{typed}, {typed}], "Count": 2}}"#),
+            format!(r#"{{"Items": [{typed}, {typed}], "Count": 2, "$metadata": {{}}}}"#),
             format!("{{\"Item\": {typed}}}\n{{\"Item\": {typed}}}"),
         ] {
             assert_eq!(parse(&text).as_ref(), Ok(&expected), "{text}");
@@ -84,6 +87,7 @@ mod tests {
     fn a_mistake_is_placed() {
         assert!(parse("{\"id\": 1}\n{'id': 2}").unwrap_err().contains("line 2"));
         assert_eq!(parse("{\"id\": 1}\n7").unwrap_err(), "item 2 is not a JSON object");
+        assert!(parse(r#"{"Shop": [{"PutRequest": {}}]}"#).unwrap_err().contains("could be its key"));
         assert!(parse(r#"{"id": {"X": "1"}}"#).unwrap_err().contains("item 1 is not DynamoDB's JSON"));
     }
 }

@@ -116,6 +116,25 @@ test("a native index works where the catalog may not be read, and ours says why 
   await assert.rejects(client.query(red("Ours")), /not this table/);
 });
 
+test("a request that keeps failing has the client's retries once", async () => {
+  const [client, tried] = [documents("Shop", {}, { maxAttempts: 2 }), []];
+  const throttle = (next) => (call) => {
+    if (call.input.TableName !== "Shop.xgsi.Ours.1") return next(call);
+    throw tried[tried.push(Object.assign(new Error("slow down"), { name: "ThrottlingException" })) - 1];
+  };
+  client.middlewareStack.add(throttle, { step: "deserialize" });
+  await assert.rejects(client.query(red("Ours")), { name: "ThrottlingException" });
+  assert.equal(tried.length, 2);
+});
+
+test("an ARN is ours only in our own account", async () => {
+  const { TableArn } = (await documents().send(new sdk.DescribeTableCommand({ TableName: "Shop" }))).Table;
+  assert.equal((await documents().query(red("Ours", { TableName: TableArn }))).Count, 20);
+  const elsewhere = "arn:aws:dynamodb:us-east-1:111122223333:table/Shop";
+  await assert.rejects(documents().query(red("Ours", { TableName: elsewhere })));
+  assert.throws(() => documents(elsewhere), /by its name/);
+});
+
 test("a client reads its own writes while no processor runs", async () => {
   const [TableName, client] = ["FrozenNode", documents("FrozenNode", { readYourWrites: true })];
   const [key, player] = [(PK) => ({ PK, SK: "A" }), (PK, rank) => ({ ...key(PK), team: "red", rank })];

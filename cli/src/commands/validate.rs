@@ -1,6 +1,10 @@
 //! `xgsi validate`.
 
-use std::{fs::File, io::Read, path::Path};
+use std::{
+    fs::File,
+    io::{ErrorKind, Read},
+    path::Path,
+};
 
 use anyhow::{Result, bail};
 use itertools::Itertools;
@@ -26,7 +30,11 @@ struct Report {
 fn read_items(path: &Path) -> Result<Vec<Item>> {
     let (refuse, mut text) = (|problem: String| Usage(format!("{}: {problem}", path.display())), String::new());
     let read = File::open(path).and_then(|file| file.take(ITEM_FILE_BYTES + 1).read_to_string(&mut text));
-    if read.map_err(|error| refuse(error.to_string()))? as u64 > ITEM_FILE_BYTES {
+    let explain = |error: std::io::Error| match error.kind() {
+        ErrorKind::InvalidData => refuse("the file is not UTF-8; unzip it, or save it again as UTF-8".into()),
+        _ => refuse(error.to_string()),
+    };
+    if read.map_err(explain)? as u64 > ITEM_FILE_BYTES {
         bail!(refuse("the file is larger than 64 MiB; give a sample of it".into()));
     }
     match items::parse(&text).map_err(refuse)? {

@@ -2,7 +2,7 @@
 
 import { type DynamoDBClient, DynamoDBServiceException, type QueryInput } from "@aws-sdk/client-dynamodb";
 
-import { type Request, drive, prepare } from "./link.js";
+import { type Request, Spent, drive, prepare } from "./link.js";
 import { native } from "./native.js";
 import { type KeyValue, type Typed, plain, toJson, typed } from "./values.js";
 
@@ -69,6 +69,7 @@ function textOf(request: unknown): string {
 
 /** From now on the client answers a `Query` on one of the table's xgsi indexes. All else goes to DynamoDB untouched. */
 export function attach(anyClient: Client, table: string, options: Options = {}): Indexes {
+  if (typeof table !== "string" || !table) throw new TypeError("attach takes a client and the name of a table");
   const client = anyClient as DynamoDBClient;
   const attachment = new native.Attachment(table, JSON.stringify(options));
   prepare(client);
@@ -82,14 +83,17 @@ export function attach(anyClient: Client, table: string, options: Options = {}):
       return async (call) => {
         const { TableName = "", IndexName } = call.input as QueryInput;
         if (!IndexName || !attachment.mayAnswer(TableName, IndexName, Date.now())) return next(call);
-        const answer = await drive(client, attachment.query(IndexName, textOf(call.request), Date.now()));
+        const query = attachment.query(IndexName, textOf(call.request), Date.now());
+        const answer = await drive(client, query).catch((error) => Promise.reject(new Spent(error)));
         return answer ? { response: { ...answer, headers: { ...HEADERS } } } : next(call);
       };
     },
     { step: "deserialize", priority: "low", name: `xgsi:${table}`, override: true },
   );
 
-  async function totals(index: string, { values = {}, ...rest }: TotalOptions, byBucket: boolean) {
+  async function totals(index: string, asked: TotalOptions, byBucket: boolean) {
+    if (typeof asked?.where !== "string") throw new TypeError("a total takes an index and { where: CONDITION }");
+    const { values = {}, ...rest } = asked;
     const request = toJson({ ...rest, values: typed(values), byBucket });
     const { statusCode, body } = (await drive(client, attachment.total(index, request, Date.now())))!;
     const answer = JSON.parse(body.toString());
@@ -107,7 +111,8 @@ export function attach(anyClient: Client, table: string, options: Options = {}):
 }
 
 /** The keys that the text of an `xgsi.toml` gives a plain item, and why it cannot be indexed if so. It does no I/O. */
-export function entries(definitions: string, item: Record<string, unknown>): Entry[] {
+export function entries(definitions: string, item: object): Entry[] {
+  if (typeof definitions !== "string") throw new TypeError("entries takes the text of an xgsi.toml, as a string");
   return JSON.parse(native.entries(definitions, toJson(typed(item))), (name, value) =>
     name === "partition" || name === "sort" ? value.map(plain) : value,
   );

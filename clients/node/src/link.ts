@@ -32,7 +32,21 @@ const exchanges = new WeakMap<object, Exchange>();
 const CARRIERS = new Set<string | undefined>(["QueryCommand", "BatchGetItemCommand"]);
 const NO_ITEMS = Buffer.from("{}");
 
+/** Carries an error past the SDK's retries, which the request that met it has already had. */
+export class Spent extends Error {
+  constructor(readonly failure: unknown) {
+    super("a request of xgsi's failed");
+  }
+}
+
 export function prepare(client: DynamoDBClient): void {
+  client.middlewareStack.add(
+    (next, { commandName }) =>
+      commandName === "QueryCommand"
+        ? (call) => next(call).catch((error) => Promise.reject(error instanceof Spent ? error.failure : error))
+        : next,
+    { step: "build", priority: "low", name: "xgsiFailure", override: true },
+  );
   client.middlewareStack.add(
     (next, { commandName }) =>
       CARRIERS.has(commandName)

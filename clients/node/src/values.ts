@@ -8,8 +8,8 @@ export type KeyValue = string | number | bigint | Uint8Array;
 
 export type Typed = { S: string } | { N: string } | { B: string };
 
-export function typed(plain: Record<string, unknown>): Record<string, AttributeValue> {
-  return marshall(plain, { removeUndefinedValues: true });
+export function typed(plain: object): Record<string, AttributeValue> {
+  return marshall({ ...plain }, { removeUndefinedValues: true, convertClassInstanceToMap: true });
 }
 
 export function toJson(value: object): string {

@@ -79,6 +79,8 @@ class Indexes:
         return self._totals(index, {"where": where, "entity": entity, "byBucket": True}, values)
 
     def _totals(self, index: str, request: dict[str, object], values: Mapping[str, KeyValue] | None) -> list[Total]:
+        if not isinstance(request["where"], str):
+            raise TypeError("a total takes its condition as text, such as \"status = 'PAID'\"")
         call = self._attachment.total(index, to_json(request | {"values": typed(values or {})}), _now())
         answer = drive(self._client, call)
         assert answer, "a total is always ours"

@@ -133,7 +133,9 @@ impl Link {
         let request = Sending { operation: "Query", table: self.table.clone(), body, pause: Duration::ZERO };
         match self.send(vec![request]).await {
             Ok(mut bodies) => Outcome::Answer(200, String::from_utf8_lossy_owned(bodies.remove(0))),
-            Err(_) => otherwise,
+            // This is how DynamoDB says that it has no such index.
+            Err(fault) if fault.code == "ValidationException" => otherwise,
+            Err(fault) => self.outcome(Err(fault.into())),
         }
     }
 

@@ -90,8 +90,10 @@ impl Attachment {
     pub fn new(table: &str, options: &str) -> Result<Arc<Self>, String> {
         let options = serde_json::from_str(options).map_err(|error| format!("bad options for xgsi: {error}"))?;
         let (catalog, pager, written) = Default::default();
-        let table = table.rsplit('/').next().unwrap_or(table).to_owned();
-        Ok(Arc::new(Self { table, options, catalog, pager, written }))
+        if table.contains([':', '/']) {
+            return Err("xgsi attaches to a table by its name, in the client's own account and Region".into());
+        }
+        Ok(Arc::new(Self { table: table.to_owned(), options, catalog, pager, written }))
     }
 
     /// Whether a `Query` may be ours. A name that the catalog lacks cannot be served until `settle` has passed.
@@ -106,11 +108,15 @@ impl Attachment {
         Call(Machine::new(async move |asker| {
             let mut link = Link::new(asker, &this.table);
             let catalog = match this.catalog_for(&mut link, &start, now).await {
-                Ok(catalog) if !lists(&catalog, &start.index) => return Ok(Outcome::Pass),
+                Ok(catalog) if !lists(&catalog, &start.index) || is_elsewhere(&catalog, &body) => {
+                    return Ok(Outcome::Pass);
+                }
                 Ok(catalog) => catalog,
                 Err(error) => return Ok(link.try_native(body, error).await),
             };
-            if let Err(error @ QueryError::Building(_)) = served(&catalog, &this.table, &start) {
+            if catalog.indexes[&start.index].active.is_none()
+                && let Err(error) = served(&catalog, &this.table, &start)
+            {
                 return Ok(link.try_native(body, error).await);
             }
             let request = match WireQuery::parse(body.as_bytes(), &this.table) {
@@ -206,6 +212,18 @@ impl Attachment {
 /// A clock that has gone back tells nothing of a catalog's age.
 fn is_younger(catalog: &Catalog, than: std::time::Duration, now: Time) -> bool {
     catalog.read_at <= now && now.since(catalog.read_at) < than
+}
+
+/// Whether the request names, by its ARN, a table of the same name in another account or Region.
+fn is_elsewhere(catalog: &Catalog, body: &str) -> bool {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "PascalCase")]
+    struct Named {
+        table_name: String,
+    }
+    let own = catalog.source.as_ref().and_then(|source| source.stream.as_ref()?.split_once("/stream/"));
+    let is_other = |name: &str| name.contains('/') && own.is_none_or(|(arn, _)| arn != name);
+    serde_json::from_str::<Named>(body).is_ok_and(|named| is_other(&named.table_name))
 }
 
 fn lists(catalog: &Catalog, index: &str) -> bool {

@@ -31,8 +31,8 @@ pub struct Transition {
     until: Time,
 }
 
-/// Allows for the write of a change to be slow.
-const TRANSITION_SLACK: Duration = Duration::from_secs(60);
+/// Allows for the write of a change to be slow, and for a job's step, which keeps one catalog for up to two minutes.
+const TRANSITION_SLACK: Duration = Duration::from_secs(180);
 
 impl Settings {
     /// The shortest and the longest `settle` that any process may be going by.

@@ -123,6 +123,17 @@ impl Template {
         }
     }
 
+    /// Whether its last filter would change this value, which is then none of its own.
+    pub(crate) fn would_change(&self, value: &Value) -> bool {
+        let filters = self.lone().filter(|_| value.as_str().is_some()).map_or(&[][..], |lone| &lone.filters);
+        match filters.iter().rfind(|filter| **filter != Filter::Descending) {
+            Some(last @ (Filter::Lower | Filter::Upper | Filter::Fold | Filter::Prefix(_) | Filter::Time(None))) => {
+                last.apply(value).ok().flatten().as_ref() != Some(value)
+            }
+            _ => false,
+        }
+    }
+
     pub(super) fn evaluate<'a>(
         &self,
         subject: Subject<'a>,

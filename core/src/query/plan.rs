@@ -118,6 +118,13 @@ impl<'a> Plan<'a> {
         if cursor.index.index == index.id.index && cursor.index.generation != index.id.generation {
             return Err(QueryError::OtherGeneration { from: cursor.index.generation, active: index.id.generation });
         }
+        // Some mappers make a start key from an item's attributes, and know nothing of the filters.
+        let changes_it = |rule: &Rule| rule.sort.iter().zip(&cursor.sort).any(|(part, value)| part.would_change(value));
+        if index.definition.rules.iter().all(changes_it) {
+            return invalid(
+                "this start key has not been through the index's filters; pass back the one that the last page gave",
+            );
+        }
         let place = || {
             let typed = cursor.sort.iter().map(Value::scalar).eq(index.definition.sort_types().into_iter().map(Some));
             let encoded = key::encode_sort(&cursor.sort, index.definition.sort_parts())?;

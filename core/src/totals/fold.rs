@@ -62,12 +62,12 @@ pub fn fold(index: &Index, group: &Group, slots: &[Slot], quiet_since: Time, sta
     (step.rows() > 0).then_some(step)
 }
 
-/// Adds what the slots lack. Of two who have read the same slots, only one can.
+/// Writes one slot anew, with what they all lack. Of two who have read the same slots, only one can.
 pub fn mend(index: &Index, group: &Group, slots: &[Slot], lacking: &Amounts, stamp: Stamp) -> Transaction {
     let mut step = Transaction::default();
     match slots.first() {
-        Some(slot) => step.add(index, &slot.key, lacking, stamp, slot.unchanged()),
-        None => step.add(index, &group.slot_key(0), lacking, stamp, Some((STAMP, None))),
+        Some(slot) => step.set(index, &slot.key, &(slot.amounts.clone() + lacking.clone()), stamp, slot.unchanged()),
+        None => step.set(index, &group.slot_key(0), lacking, stamp, Some((STAMP, None))),
     }
     step
 }

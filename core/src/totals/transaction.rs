@@ -110,6 +110,12 @@ impl Transaction {
         self.push("Update", body, expected);
     }
 
+    pub(super) fn set(&mut self, index: &Index, key: &EntryKey, amounts: &Amounts, stamp: Stamp, expected: Expected) {
+        let mut row = key.to_item();
+        amounts.attributes().chain([(STAMP, stamp.value())]).for_each(|(name, value)| row.insert(name, value));
+        self.push("Put", json!({"TableName": index.totals_table, "Item": row}), expected);
+    }
+
     pub(super) fn remove(&mut self, index: &Index, key: &EntryKey, expected: Expected) {
         self.push("Delete", json!({"TableName": index.totals_table, "Key": key.to_item()}), expected);
     }

@@ -7,8 +7,8 @@ use itertools::Itertools;
 use xgsi_core::{
     Config, IndexId,
     catalog::{
-        Blueprint, Catalog, DEFINITIONS, Generation, INDEXES, Lineage, Phase, SETTINGS, SOURCE, Settings, Source,
-        State, Watermark,
+        Blueprint, Catalog, Cause, DEFINITIONS, Generation, INDEXES, Lineage, Phase, SETTINGS, SOURCE, Settings,
+        Source, State, Watermark,
     },
     definition::{DEFAULT_SETTLE, Features},
     fault::Fault,
@@ -184,8 +184,13 @@ impl Publisher {
 
     async fn ensure_catalog(&self, config: &Config, table: &Table) -> Result<Settings, Error> {
         // A restored control table has no tags, and shows whose it is by what it holds.
-        if self.store.catalog.refresh().await?.settings.is_none() {
+        let catalog = self.store.catalog.refresh().await?;
+        if catalog.settings.is_none() {
             self.tables.ensure_control_table(table, &config.tables).await?;
+        }
+        // No processor keeps up the generations of a catalog that has lost its table's row.
+        if catalog.source.is_none() && !catalog.live.is_empty() {
+            self.losses.mark_stale(Cause::ControlReplaced, None).await?;
         }
         let (catalog_id, now) = (format!("{:016x}", self.store.clock().random()), self.store.now());
         let (settle_seconds, repairs_by_hand) =

@@ -22,9 +22,16 @@ impl Losses {
         self.mark_where(Cause::ProcessorTooOld, |id, _| catalog.unreadable.contains(id)).await
     }
 
+    /// Marks the generations that the last processor to report could not read. The catalog is read anew: a cached one
+    /// may be from before any had reported, and so before `apply` let those generations in.
+    pub(super) async fn check_features(&self) -> Result<(), Fault> {
+        let catalog = self.store.catalog.refresh().await?;
+        let Some(source) = &catalog.source else { return Ok(()) };
+        self.mark_passed_over(&catalog, &source.features, Time(u64::MAX)).await.map(drop)
+    }
+
     /// Marks the generations that a processor with these features, which ran at this time, passed over.
-    pub(super) async fn mark_passed_over(&self, features: &Features, at: Time) -> Result<bool, Fault> {
-        let catalog = self.store.catalog.get().await?;
+    async fn mark_passed_over(&self, catalog: &Catalog, features: &Features, at: Time) -> Result<bool, Fault> {
         let was_passed_over = |id: &IndexId| {
             let live = catalog.live.get(id);
             live.is_some_and(|it| it.generation.published_at <= at && features.lacking(&it.index.definition).is_some())
@@ -38,7 +45,7 @@ impl Losses {
     /// An older processor that ran for only a moment leaves its heartbeat, and no other trace.
     pub(super) async fn check_releases(&self, catalog: &Catalog) -> Result<(), Fault> {
         for row in self.store.control.list::<Heartbeat>(PROCESSORS).await? {
-            if self.mark_passed_over(&row.body.features, row.body.at).await? {
+            if self.mark_passed_over(&*self.store.catalog.get().await?, &row.body.features, row.body.at).await? {
                 self.store.control.delete_unchanged(PROCESSORS, &row.name, &row.revision).await?;
             }
         }

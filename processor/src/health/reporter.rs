@@ -129,7 +129,9 @@ impl Reporter {
         }
         let store = async {
             self.losses.check_silence(known).await?;
-            self.losses.mark_passed_over(&known.features, Time(u64::MAX)).await?;
+            if known.features != Features::known() {
+                self.losses.check_features().await?;
+            }
             let change = |source: Option<Source>| {
                 let (merged, is_due) = merge(&source.filter(|it| !it.has_outrun_stream(self.store.now()))?);
                 is_due.then_some(merged)

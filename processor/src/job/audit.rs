@@ -10,7 +10,7 @@ use itertools::Itertools;
 use xgsi_core::{
     Index, Item,
     catalog::Catalog,
-    fault::Fault,
+    fault::{Fault, FaultKind},
     rows::Rows,
     time::Time,
     totals::{Amounts, Group, Slot},
@@ -106,16 +106,21 @@ impl Auditor<'_> {
             }
         };
         let is_untidy = slots.len() > 1 || Slot::total(&slots).is_zero();
+        let has_entries = Slot::total(&slots).count() > 0;
         let outcome = if is_right { Outcome::Right } else { self.compare(group, slots).await? };
         if self.worker.job.work.is_repair() && (is_untidy || matches!(outcome, Outcome::Wrong { .. })) {
-            self.totals.tidy(self.catalog, group).await?;
+            // Spare rows of a key that is too busy to fold are not wrong.
+            match self.totals.tidy(self.catalog, group).await {
+                Err(fault) if fault.kind == FaultKind::Throttled && has_entries => {}
+                tidied => tidied?,
+            }
         }
         Ok(outcome)
     }
 
     /// A read can see half of a transaction, so a difference counts only when two looks find the same.
     async fn compare(&self, group: &Group, mut before: Vec<Slot>) -> Result<Outcome, Fault> {
-        let mut suspected = None;
+        let (mut suspected, mut outcome) = (None, Outcome::Unchecked);
         for _ in 0..LOOKS {
             let Some(entries) = self.add_up(group).await? else { break };
             let after = self.slots(group).await?;
@@ -128,11 +133,12 @@ impl Auditor<'_> {
                 if !is_repair || self.totals.mend(group, &after, &lacking).await? {
                     return Ok(Outcome::Wrong { is_mended: is_repair });
                 }
+                outcome = Outcome::Wrong { is_mended: false };
             }
             tokio::time::sleep(PAUSE).await;
             before = self.slots(group).await?;
         }
-        Ok(suspected.map_or(Outcome::Unchecked, |_| Outcome::Wrong { is_mended: false }))
+        Ok(outcome)
     }
 
     /// What the group's entries add up to. `None` if there is no time to read them all.

@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, HashMap},
     hash::{BuildHasher, Hash},
+    time::Duration,
 };
 
 use foldhash::fast::FixedState;
@@ -70,7 +71,10 @@ impl AppliedRecords {
 /// Keys that a recheck has noted again, and until when that note covers a write.
 /// It keeps a key that never holds still from gathering notes without end.
 #[derive(Default)]
-pub struct RepeatedNotes(Recent<(IndexId, EntryKey), (Deadline, Option<Time>, bool)>);
+pub struct RepeatedNotes(Recent<(IndexId, EntryKey), Repeated>);
+
+/// The window, what the note was owed, whether it was given up, and the `settle` that the window rests on.
+type Repeated = (Deadline, Option<Time>, bool, Duration);
 
 fn name(note: &Note) -> (IndexId, EntryKey) {
     (note.index.clone().into_owned(), note.entry.clone().into_owned())
@@ -78,14 +82,14 @@ fn name(note: &Note) -> (IndexId, EntryKey) {
 
 impl RepeatedNotes {
     /// That of an earlier note for the key, if it says all that this one does.
-    pub fn window(&self, note: &Note) -> Option<Deadline> {
-        let (window, owed_since, is_given_up) = self.0.get(&name(note))?;
+    pub fn window(&self, note: &Note, settle: Duration) -> Option<Deadline> {
+        let (window, owed_since, is_given_up, _) = self.0.get(&name(note)).filter(|earlier| earlier.3 == settle)?;
         let is_as_old = note.owed_since.is_none_or(|since| owed_since.is_some_and(|earlier| earlier <= since));
         (is_as_old && (is_given_up || !note.is_given_up())).then_some(window)
     }
 
-    pub fn remember(&self, note: &Note, window: Deadline) {
-        self.0.put(name(note), (window, note.owed_since, note.is_given_up()));
+    pub fn remember(&self, note: &Note, window: Deadline, settle: Duration) {
+        self.0.put(name(note), (window, note.owed_since, note.is_given_up(), settle));
     }
 }
 

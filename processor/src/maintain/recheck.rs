@@ -165,6 +165,8 @@ impl Rechecker {
     ) -> Vec<Note<'static>> {
         let groups = rows.iter().filter_map(|(it, note)| Some((it.index, Group::of(it.index, it.write.key())?, *note)));
         let groups = groups.unique_by(|(index, group, _)| (&index.id, group.clone()));
+        // The row agrees, so nothing is owed to it any more.
+        let next_round = |note: &Note| Note { owed_since: None, is_replay: false, folds: true, ..next_round(note) };
         let tidied = stream::iter(groups).map(async |(index, group, note)| {
             // Slots that add up to nothing may be all that shows a repair where entries went uncounted.
             if catalog.generation(&index.id).is_some_and(|it| it.are_totals_doubted) {
@@ -231,7 +233,8 @@ impl Rechecker {
         let mut windows = Vec::with_capacity(notes.len());
         let mut by_delay: BTreeMap<Duration, Vec<&Note>> = BTreeMap::new();
         for note in notes {
-            let pending = self.repeated.window(note).filter(|pending| clock.left(*pending) > window / 2);
+            let pending =
+                self.repeated.window(note, catalog.settle()).filter(|pending| clock.left(*pending) > window / 2);
             if pending.is_none() {
                 by_delay.entry(delay(catalog, note)).or_default().push(note);
             }
@@ -239,7 +242,7 @@ impl Rechecker {
         }
         let sends = by_delay.iter().map(async |(delay, notes)| {
             self.queue.note(catalog, notes.iter().copied().cloned(), *delay).await?;
-            notes.iter().for_each(|note| self.repeated.remember(note, window_after(*delay)));
+            notes.iter().for_each(|note| self.repeated.remember(note, window_after(*delay), catalog.settle()));
             Ok::<_, Fault>(())
         });
         try_join_all(sends).await.map(|_| windows)

@@ -238,7 +238,7 @@ impl Writer {
             false => plain::send(slot, table, batch).await,
         };
         let took = |span| self.store.clock().has_passed(sent.later_by(span));
-        let is_late = took(catalog.settle() / 2);
+        let is_late = took(catalog.window() * 2);
         if answer.as_ref().map_or_else(|fault| fault.kind == FaultKind::Unknown, |_| is_late) {
             batch.iter().for_each(|task| task.uncertain.set(true));
         }

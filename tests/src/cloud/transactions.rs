@@ -80,6 +80,7 @@ impl Action {
         let (name, new) = set.strip_prefix("SET ").and_then(|set| set.split_once(" = ")).expect("one SET");
         row.insert(name, value(new).expect("a value").clone());
         for (name, more) in additions.split(',').filter_map(|addition| addition.split_once(' ')) {
+            assert!(row.get(name).is_none_or(|own| own.as_number().is_some()), "DynamoDB adds only to a number");
             row.insert(
                 name,
                 Value::N((whole(row.get(name)) + whole(value(more))).to_string().parse().expect("38 digits")),

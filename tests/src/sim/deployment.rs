@@ -202,7 +202,9 @@ impl World {
             return self.state().cloud.stream.shards.iter().all(|shard| shard.acknowledged >= shard.records.len());
         }
         // The runner's own word, so that a false claim shows as a wrong index.
-        let status = self.operator().status(1).await.expect("calm weather");
-        status.generations.is_empty() || status.caught_up_at > time + self.settle / 4
+        let operator = self.operator();
+        let status = operator.status(1).await.expect("calm weather");
+        let has_no_source = operator.store.catalog.get().await.expect("calm weather").source.is_none();
+        has_no_source || status.generations.is_empty() || status.caught_up_at > time + self.settle / 4
     }
 }

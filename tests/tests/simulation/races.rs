@@ -256,7 +256,7 @@ fn a_write_under_a_long_settle_is_covered_by_a_note_made_just_after_settle_is_cu
         };
         futures::join!(async { world.deliver(&earlier, &[&insert]).await }, cut_and_delete);
         assert_right(&world);
-        tokio::time::sleep(SECOND * 100).await;
+        tokio::time::sleep(SECOND * 220).await;
         assert_eq!(world.operator().store.catalog.get().await.unwrap().settle(), SECOND * 4);
     });
 }

@@ -121,3 +121,25 @@ fn a_job_for_a_definition_that_this_release_cannot_read_is_not_passed_off_as_don
         assert_eq!(world.operator().store.catalog.get().await.unwrap().indexes[INDEX].active, Some(1));
     });
 }
+
+#[test]
+fn a_sandbox_that_saw_the_catalog_before_any_processor_reported_raises_no_alarm() {
+    simulate(async {
+        let world = World::new(1, 60);
+        world.apply(&world.config(&[]), false).await.unwrap();
+        let early = world.lambda();
+        early.processor.store.catalog.get().await.unwrap();
+        world.invoke(&world.lambda(), "{}").await.unwrap();
+        let file = world.config(&[(INDEX, Shape::ByWord)]);
+        world.operator().publisher.apply(&file, true, xgsi_tests::sim::OPTIONS).await.unwrap();
+        // Its catalog is renewed while it works on the record.
+        let record = world.record(&key(0), order(0, "NEW"));
+        world.doom("PutItem", xgsi_tests::sim::Fate::answered_after(SECOND));
+        let renew = async {
+            sleep(SECOND / 2).await;
+            early.processor.store.catalog.refresh().await.unwrap();
+        };
+        futures::join!(async { world.deliver(&early, &[&record]).await }, renew);
+        assert_eq!(status(&world).await.generations[0].stale, None);
+    });
+}

@@ -140,9 +140,10 @@ async fn stocked(items: usize) -> World {
 
 #[test]
 fn verify_finds_each_kind_of_wrong_total_and_a_repair_mends_it() {
-    let damages: [(_, fn(&mut Table)); 4] = [
+    let damages: [(_, fn(&mut Table)); 5] = [
         (TOTALS, |table| drop(table.rows.pop_first())),
         (TOTALS, |table| table.rows.values_mut().next().unwrap().insert("s0b7", 1)),
+        (TOTALS, |table| table.rows.values_mut().next().unwrap().insert("n", "text")),
         (DERIVED, |table| drop(table.rows.pop_last())),
         (TOTALS, |table| {
             let mut orphan = table.rows.values().next().unwrap().clone();

@@ -156,3 +156,13 @@ fn a_condition_may_nest_as_deep_as_dynamodb_lets_it() {
     assert_eq!(store.ids(nested(300)).unwrap().len(), 1);
     assert!(store.ids(nested(4000)).unwrap_err().to_string().contains("more than 300 levels"));
 }
+
+#[test]
+fn a_cursor_that_was_made_without_the_filters_is_refused() {
+    let items = [item([("id", "1"), ("title", "Échelle")]), item([("id", "2"), ("title", "fig")])];
+    let mut store = Store::new("partition = 'A'\nsort = '{title|fold}'\nprojection = 'all'", items);
+    let mut cursor = store.page(&Query::new("It", "A").limit(1)).unwrap().cursor.unwrap();
+    assert_eq!(store.ids(Query::new("It", "A").after(cursor.clone())).unwrap(), ["2"]);
+    cursor.sort = vec!["Échelle".into()];
+    assert!(store.ids(Query::new("It", "A").after(cursor)).unwrap_err().to_string().contains("filters"));
+}
