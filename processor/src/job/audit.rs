@@ -8,7 +8,7 @@ use std::{cell::Cell, time::Duration};
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 use xgsi_core::{
-    Index, Item,
+    EntryKey, Index, Item,
     catalog::Catalog,
     fault::{Fault, FaultKind},
     rows::Rows,
@@ -74,6 +74,12 @@ pub(super) async fn audit(
     groups.retain(|(group, _)| side == Side::Entries || !worker.confirmed.has(index, group));
 
     let (totals, settled) = (TotalsTable { store: worker.store, index }, page.read_at - catalog.settle());
+    if side == Side::Totals && worker.job.work.is_repair() {
+        let keys = page.rows.iter().filter_map(|row| EntryKey::of(row, false));
+        for key in keys.filter(|key| Group::of(index, key).is_none()) {
+            totals.discard(&key).await?;
+        }
+    }
     let auditor = Auditor { worker, catalog, totals, settled, cutoff, units: Cell::default() };
     let checks = stream::iter(&groups).map(|(group, seen)| auditor.check(group, seen, side));
     let outcomes: Vec<Outcome> = checks.buffered(CONCURRENT_GROUPS).try_collect().await?;

@@ -2,7 +2,7 @@
 
 use serde::de::IgnoredAny;
 use xgsi_core::{
-    Index,
+    EntryKey, Index,
     catalog::Catalog,
     fault::{Fault, FaultKind},
     rows::Rows,
@@ -41,6 +41,12 @@ impl TotalsTable<'_> {
     /// Adds to slots what they lack. Gives `false` if they have changed since they were read.
     pub async fn mend(&self, group: &Group, slots: &[Slot], lacking: &Amounts) -> Result<bool, Fault> {
         self.send(mend(self.index, group, slots, lacking, self.stamp())).await
+    }
+
+    /// Deletes a row that no group can have, as a table from another definition may hold.
+    pub async fn discard(&self, key: &EntryKey) -> Result<(), Fault> {
+        let request = serde_json::json!({"TableName": self.index.totals_table, "Key": key.to_item()});
+        self.store.control.api.run("DeleteItem", &request).await
     }
 
     fn stamp(&self) -> Stamp {

@@ -82,16 +82,16 @@ impl Spell<'_> {
         self.world.change(&key(number % ITEMS), Some(new));
     }
 
-    /// The time of the oldest change that an index does not show. Panics if it does not show some item at all.
-    fn oldest_missing(&self, index: &str) -> Option<Time> {
+    /// The time of the oldest change that an index does not show. The error is an item that it does not show at all.
+    fn oldest_missing(&self, index: &str) -> Result<Time, usize> {
         let (state, changes) = (self.world.state(), self.changes.borrow());
         let rows = &state.cloud.tables[&derived_table(BASE, index, 1)].rows;
-        let missing = (0..ITEMS).filter_map(|number| {
+        let missing = (0..ITEMS).map(|number| {
             let own = rows.values().filter(|row| key(number).iter().all(|(name, value)| row.get(name) == Some(value)));
             let shown = own.filter_map(|row| row.text("status")?[1..].parse::<usize>().ok()).max();
-            changes.get(shown.unwrap_or_else(|| panic!("{index} has lost sight of item {number}")) + ITEMS).copied()
+            Ok(changes.get(shown.ok_or(number)? + ITEMS).copied().unwrap_or(self.world.now()))
         });
-        missing.min()
+        { missing }.try_fold(self.world.now(), |oldest, time: Result<Time, usize>| Ok(oldest.min(time?)))
     }
 
     async fn judge(&self) {
@@ -105,7 +105,12 @@ impl Spell<'_> {
             if generation.state != State::Active {
                 continue;
             }
-            let missing = self.oldest_missing(&id.index).unwrap_or(world.now());
+            // One move can be split over two requests that are sent together.
+            if self.oldest_missing(&id.index).is_err() {
+                sleep(Duration::from_millis(20)).await;
+            }
+            let missing =
+                self.oldest_missing(&id.index).unwrap_or_else(|item| panic!("{id} has lost sight of item {item}"));
             let overstated = generation.applied_through.since(missing);
             assert!(overstated <= margin, "{id} is {overstated:?} further behind than it says");
             if id.index == INDEXES[1].0 && !self.has_second_index.replace(true) {

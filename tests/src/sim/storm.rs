@@ -8,12 +8,13 @@ use tokio::time::sleep;
 use xgsi_core::{
     Config,
     catalog::{Cause, Live, Phase},
+    time::Time,
 };
 use xgsi_processor::{Error, job::Work};
 
 use super::{Deployment, Mode, Outcome, Weather, World, network::up_to};
 use crate::{
-    cloud::{BASE, CONTROL, Cloud, stream::Stream, table::Table},
+    cloud::{BASE, CONTROL, Cloud, queue::Message, stream::Stream, table::Table},
     oracle::{SHAPES, Shape},
 };
 
@@ -59,6 +60,10 @@ fn weather(rng: &mut Rng) -> Weather {
         stall: chance(0.5),
         ..weather
     }
+}
+
+fn may_outwait_a_write(message: &Message, now: Time) -> bool {
+    message.visible_at.since(now) > Duration::from_secs(600)
 }
 
 /// Panics if the storm leaves an index wrong.
@@ -190,7 +195,8 @@ impl Scenario {
                 let copy = cloud.queue.messages[&id].clone();
                 cloud.queue.push(copy.body, copy.visible_at + up_to(rng, world.settle));
             }
-            (8, Some(id)) if self.is_lossy => {
+            // SQS gives up only on a message that is long overdue, by when any very late write has landed.
+            (8, Some(id)) if self.is_lossy && !may_outwait_a_write(&cloud.queue.messages[&id], now) => {
                 cloud.dead_letters.push(cloud.queue.messages.remove(&id).expect("it was listed").body, now);
                 lose(Cause::DeadLetters);
             }
