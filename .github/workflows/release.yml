@@ -72,6 +72,11 @@ jobs:
           npm ci && npx tsc
           mkdir dist/native && cp ../../built/*.node dist/native
           npm pack --ignore-scripts --pack-destination ../../built
+      - name: Pack the construct, with the function for both architectures
+        working-directory: infra/cdk
+        run: |
+          npm ci && npx tsc && node build.mjs x86-64 arm64
+          npm pack --ignore-scripts --pack-destination ../../built
       - run: gh release create "$GITHUB_REF_NAME" --notes-file CHANGELOG.md xgsi-lambda-*.zip built/*.whl built/*.tgz
         env:
           GH_TOKEN: ${{ github.token }}

@@ -88,7 +88,7 @@ pub enum Command {
         log: tracing::Level,
     },
     /// Show what apply would do, with sampled entries, violations, hot keys and cost
-    #[command(after_help = "Example:\n  xgsi plan --sample 5000")]
+    #[command(after_help = "Example:\n  xgsi plan --sample 5000 --rate 200")]
     Plan {
         /// How many items to try the definitions on
         #[arg(long, value_name = "ITEMS", value_parser = at_least_one, default_value = "1000")]
@@ -96,6 +96,9 @@ pub enum Command {
         /// Exit with 3 if apply would change anything
         #[arg(long)]
         check: bool,
+        /// Give the monthly bill at this many changes a second, in place of the rate that the stream shows
+        #[arg(long, value_name = "CHANGES", value_parser = changes_a_second)]
+        rate: Option<f64>,
         #[command(flatten)]
         settle: Settle,
         #[command(flatten)]
@@ -223,6 +226,10 @@ pub enum Command {
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  source <(xgsi completions bash)")]
     Completions { shell: clap_complete::Shell },
+}
+
+fn changes_a_second(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|rate| (0.0..=1e7).contains(rate)).ok_or("give a number from 0 to 10000000, such as 0.5")
 }
 
 fn at_least_one(text: &str) -> Result<usize, &'static str> {

@@ -7,7 +7,10 @@ use xgsi_core::{
     IndexId,
     catalog::{Catalog, State},
 };
-use xgsi_processor::{admin::Action, job::Tally};
+use xgsi_processor::{
+    admin::{Action, SAMPLE_ITEMS},
+    job::Tally,
+};
 
 use super::plan;
 use crate::{
@@ -15,8 +18,6 @@ use crate::{
     output::{confirm, count, note, units},
     progress::carry_out,
 };
-
-const SAMPLE_ITEMS: usize = 1000;
 
 pub async fn run(global: &Global, yes: bool, activate: bool, settle: &Settle, scan: &Scan) -> Result<()> {
     let (config, operator) = (settle.over(global.definitions()?), global.operator().await?);

@@ -2,6 +2,7 @@
 
 mod apply;
 mod backfill;
+mod bill;
 mod demo;
 mod generations;
 pub mod init;
@@ -42,8 +43,8 @@ pub async fn run(command: Command, global: Global) -> Result<ExitCode> {
         Command::Serve { port, allow_stale } => services::serve(global, port, allow_stale).await?,
         Command::Init => init::run(global).await?,
         Command::Validate { items } => validate::run(global, items.as_deref())?,
-        Command::Plan { sample, check, settle, rates } => {
-            return plan::run(global, sample, check, &settle, &rates).await;
+        Command::Plan { sample, check, rate, settle, rates } => {
+            return plan::run(global, sample, check, rate, &settle, &rates).await;
         }
         Command::Apply { yes, no_activate, settle, scan } => {
             apply::run(global, yes, !no_activate, &settle, &scan).await?

@@ -6,8 +6,12 @@ use anyhow::Result;
 use indicatif::HumanCount;
 use itertools::Itertools;
 use serde_json::json;
-use xgsi_processor::admin::{Action, Estimate, Plan, Price, Sample, Step};
+use xgsi_processor::{
+    admin::{Action, Estimate, Plan, Price, Sample, Step},
+    job::Work,
+};
 
+use super::bill::Forecast;
 use crate::{
     args::{Global, Rates, Settle},
     failure::TROUBLE,
@@ -15,18 +19,38 @@ use crate::{
     values::{show_key, show_parts},
 };
 
-pub async fn run(global: &Global, sample: usize, check: bool, settle: &Settle, rates: &Rates) -> Result<ExitCode> {
+pub async fn run(
+    global: &Global,
+    sample: usize,
+    check: bool,
+    rate: Option<f64>,
+    settle: &Settle,
+    rates: &Rates,
+) -> Result<ExitCode> {
     let config = settle.over(global.definitions()?);
-    let plan = global.operator().await?.planner.plan(&config, sample, rates.options()).await?;
+    let operator = global.operator().await?;
+    let mut plan = operator.planner.plan(&config, sample, rates.options()).await?;
+    // A plan with nothing new reads no items, unless it is asked for a bill.
+    if plan.estimates.is_empty() && rate.is_some() {
+        let reads = rates.options().rates(&plan.table, &Work::Rescan, None).reads;
+        plan.sample = operator.planner.sample(&plan.table, sample, reads).await?;
+    }
+    let forecast = match plan.estimates.is_empty() && rate.is_none() {
+        true => None,
+        false => Some(Forecast::new(&operator, &config, &plan, rate).await),
+    };
     let result = json!({
         "table": config.table,
         "steps": plan.steps,
-    "settings": plan.settings,
+        "settings": plan.settings,
         "sampled_items": plan.sample.items.len(),
         "table_items": plan.sample.table_items,
         "estimates": plan.estimates,
+        "monthly": forecast,
     });
-    global.output.report(&result, || describe(&plan))?;
+    global.output.report(&result, || {
+        [describe(&plan)].into_iter().chain(forecast.iter().map(Forecast::describe)).join("\n\n")
+    })?;
     Ok(if check && plan.has_work() { ExitCode::from(TROUBLE) } else { ExitCode::SUCCESS })
 }
 
@@ -111,12 +135,12 @@ fn describe_estimate(estimate: &Estimate, sample: &Sample) -> String {
     };
     let costs = [
         ("backfill", dollars.backfill),
-        ("1M inserts", dollars.insert),
-        ("1M updates", dollars.update),
-        ("1M key moves", dollars.key_move),
-        ("1M deletes", dollars.delete),
+        ("1M inserts", dollars.upkeep.insert),
+        ("1M updates", dollars.upkeep.update),
+        ("1M key moves", dollars.upkeep.key_move),
+        ("1M deletes", dollars.upkeep.delete),
     ];
-    lines.push(format!("\n{}", table(&["on-demand cost", "xgsi", "native GSI"], costs.map(row))));
+    lines.push(format!("\n{}", table(&["cost, in batches of 100", "xgsi", "native GSI"], costs.map(row))));
     lines.push(format!(
         "The backfill takes about {}.",
         units(estimate.backfill_read_units, estimate.backfill_write_units)

@@ -50,8 +50,20 @@ def stay_on_loopback() -> None:
     aws_stack.CACHE_S3_HOSTNAME_DNS_STATUS = False
 
 
+def run_custom_resources() -> None:
+    from localstack.services.cloudformation.resource_provider import ResourceProviderExecutor
+
+    from .custom_resources import CustomResourceProvider
+
+    load = ResourceProviderExecutor.try_load_resource_provider
+    ResourceProviderExecutor.try_load_resource_provider = staticmethod(
+        lambda kind: CustomResourceProvider() if "Custom" in kind else load(kind)
+    )
+
+
 @hooks.on_infra_start(priority=100)
 def adapt() -> None:
     use_outside_dynamodb()
     enforce_record_age()
+    run_custom_resources()
     stay_on_loopback()

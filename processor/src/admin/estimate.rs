@@ -9,16 +9,13 @@ use xgsi_core::{
     definition::{NoKey, Rule},
     limits::SHARDS,
     to_json,
-    totals::Group,
 };
 
-use super::warnings::warnings;
-use crate::maintain::{read_units, write_units};
+use super::{
+    costs::{ByChange, Price, QUEUE_PRICE, READ_PRICE, Units, WRITE_PRICE},
+    warnings::warnings,
+};
 
-/// On-demand prices in us-east-1, in dollars a million.
-pub const WRITE_PRICE: f64 = 0.625;
-pub const READ_PRICE: f64 = 0.125;
-pub const QUEUE_PRICE: f64 = 0.40;
 /// Upkeep is priced for batches of this many records.
 const BATCH: f64 = 100.0;
 /// One partition takes 1,000 write units a second. Shards are suggested for a table that peaks at this.
@@ -69,22 +66,13 @@ pub struct HotKey {
     pub suggested_shards: u32,
 }
 
-/// Dollars with xgsi, and with a native GSI.
-#[derive(Clone, Copy, Debug, Serialize)]
-pub struct Price {
-    pub xgsi: f64,
-    pub native: f64,
-}
-
 #[derive(Debug, Serialize)]
 pub struct Costs {
     /// For the whole table. The native way rewrites each item to add the keys.
     pub backfill: Price,
     /// Each of these is for a million changes to items that have entries.
-    pub insert: Price,
-    pub update: Price,
-    pub key_move: Price,
-    pub delete: Price,
+    #[serde(flatten)]
+    pub upkeep: ByChange<Price>,
 }
 
 #[derive(Debug, Serialize)]
@@ -163,77 +151,33 @@ fn hot_keys(index: &Index, items: &[Item]) -> Vec<HotKey> {
         .collect()
 }
 
-/// How many rows of totals it takes to write entries of these groups, a batch at a time and in random order.
-fn groups_met(groups: &[Group]) -> f64 {
-    let (entries, batch) = (groups.len() as f64, BATCH.min(groups.len() as f64));
-    let chance_met = |members: usize| 1.0 - (1.0 - batch / entries).powi(members as i32);
-    groups.iter().counts().into_values().sorted().map(|members| chance_met(members) * entries / batch).sum()
-}
-
-/// Capacity units summed over the sampled items that have entries.
-#[derive(Default)]
-struct Units {
-    items: f64,
-    entry_count: f64,
-    most_entries: usize,
-    entry_writes: f64,
-    native_writes: f64,
-    item_writes: f64,
-    entry_reads: f64,
-    item_reads: f64,
+fn violation(index: &Index, item: &Item) -> Option<Violation> {
+    let entries = index.entries(item, &index.key_schema.id(item)?);
+    Some(Violation { key: index.key_schema.key(item), reason: entries.last()?.violation()?.to_owned() })
 }
 
 impl Estimate {
     pub fn new(index: &Index, sample: &Sample) -> Self {
-        let (mut units, mut violations, mut groups) = (Units::default(), Vec::new(), Vec::new());
-        for (item, id) in sample.items.iter().filter_map(|item| Some((item, index.key_schema.id(item)?))) {
-            let mut entries = index.entries(item, &id);
-            let violation = entries.pop_if(|entry| entry.key.violation);
-            violations.extend(
-                violation
-                    .iter()
-                    .flat_map(|it| it.violation())
-                    .map(|reason| Violation { key: index.key_schema.key(item), reason: reason.to_owned() }),
-            );
-            if entries.is_empty() {
-                continue;
-            }
-            units.items += 1.0;
-            units.most_entries = units.most_entries.max(entries.len());
-            units.item_writes += write_units(item.size());
-            units.item_reads += read_units(item.size());
-            for entry in entries {
-                units.entry_count += 1.0;
-                groups.extend(index.totals_table.as_ref().and_then(|_| Group::of(index, &entry.key)));
-                units.entry_writes += write_units(entry.size);
-                units.entry_reads += read_units(entry.size);
-                units.native_writes +=
-                    write_units(entry.attributes().map(|(name, value)| name.len() + value.size()).sum());
-            }
-        }
-        // A transaction costs double, and writes the row of each group that it meets.
-        let plain_writes = units.entry_writes;
-        let totals_rows = groups_met(&groups);
-        if index.totals_table.is_some() {
-            units.entry_writes = 2.0 * (plain_writes + totals_rows);
-        }
-        let per_change =
-            |xgsi: f64, native: f64| Price { xgsi: xgsi / units.items.max(1.0), native: native / units.items.max(1.0) };
-        let (write, native_write) = (units.entry_writes * WRITE_PRICE, units.native_writes * WRITE_PRICE);
-        let has_sums = index.definition.totals.as_ref().is_some_and(|totals| !totals.sum.is_empty());
-        let update = if has_sums { write } else { plain_writes * WRITE_PRICE };
+        let units = Units::of(index, &sample.items);
+        let violations = sample.items.iter().filter_map(|item| violation(index, item)).collect_vec();
+        let mut upkeep = units.capacity(index, BATCH);
         // A note is sent, received and deleted in a message that its batch shares.
-        let recheck =
-            |entry_reads: f64| (units.item_reads + entry_reads) * READ_PRICE + units.items * 3.0 * QUEUE_PRICE / BATCH;
-        let (reads, writes) = (sample.scan_units(), sample.scale(units.entry_writes + violations.len() as f64));
+        for noted in [&mut upkeep.update, &mut upkeep.key_move, &mut upkeep.delete] {
+            noted.xgsi += units.per_item(units.items) * 3.0 * QUEUE_PRICE / BATCH;
+        }
+        let (reads, writes) = (sample.scan_units(), sample.scale(units.writes(BATCH) + violations.len() as f64));
         let rewrite = sample.scale(units.item_writes + units.native_writes);
+        let backfill = Price {
+            xgsi: (reads * READ_PRICE + writes * WRITE_PRICE) / 1e6,
+            native: (reads / 2.0 * READ_PRICE + rewrite * WRITE_PRICE) / 1e6,
+        };
         Self {
             index: index.id.index.clone(),
             rules: index.definition.rules.iter().map(|rule| rule_yield(rule, &sample.items)).collect(),
-            entries: units.entry_count as usize,
-            entries_per_item: units.entry_count / units.items.max(1.0),
+            entries: units.entries as usize,
+            entries_per_item: units.per_item(units.entries),
             most_entries: units.most_entries,
-            write_units_per_item: units.entry_writes / units.items.max(1.0),
+            write_units_per_item: units.per_item(units.writes(BATCH)),
             violations: violations.len(),
             violation_examples: violations.into_iter().take(EXAMPLES).collect(),
             hot_keys: hot_keys(index, &sample.items),
@@ -241,16 +185,7 @@ impl Estimate {
             warnings: warnings(&index.definition, &sample.items),
             backfill_read_units: reads,
             backfill_write_units: writes,
-            dollars: Costs {
-                backfill: Price {
-                    xgsi: (reads * READ_PRICE + writes * WRITE_PRICE) / 1e6,
-                    native: (reads / 2.0 * READ_PRICE + rewrite * WRITE_PRICE) / 1e6,
-                },
-                insert: per_change(write, native_write),
-                update: per_change(update + recheck(units.entry_reads), native_write),
-                key_move: per_change(2.0 * write + recheck(units.entry_count + totals_rows), 2.0 * native_write),
-                delete: per_change(write + recheck(units.entry_count + totals_rows), native_write),
-            },
+            dollars: Costs { backfill, upkeep },
         }
     }
 }

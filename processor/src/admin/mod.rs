@@ -4,6 +4,8 @@
 //! none deletes a table whose tags do not show that xgsi made it.
 
 mod apply;
+mod bill;
+mod costs;
 mod estimate;
 mod generations;
 mod inspect;
@@ -13,6 +15,7 @@ mod sample;
 mod status;
 mod steps;
 mod tables;
+mod traffic;
 mod trouble;
 mod warnings;
 
@@ -25,15 +28,19 @@ use self::{
     tables::OwnTables,
 };
 pub use self::{
-    estimate::{Costs, Estimate, Price, QUEUE_PRICE, READ_PRICE, Sample, WRITE_PRICE},
+    bill::{Bill, Usage},
+    costs::{Price, QUEUE_PRICE, READ_PRICE, WRITE_PRICE},
+    estimate::{Costs, Estimate, Sample},
     inspect::IndexView,
     plan::Plan,
+    sample::SAMPLE_ITEMS,
     status::{JobStatus, Observer, Status},
     steps::{Action, Step},
+    traffic::Traffic,
     warnings::warnings,
 };
 use crate::{
-    aws::{Services, Store},
+    aws::{Services, Store, Streams},
     health::Losses,
     job::Jobs,
     maintain::{Activity, Comparer, Writer},
@@ -69,7 +76,7 @@ impl Operator {
             tables: tables.clone(),
             generations: generations.clone(),
         };
-        let planner = Planner { store: store.clone() };
+        let planner = Planner { store: store.clone(), streams: Streams::new(&services.streams) };
         let inspector = Inspector { store: store.clone(), comparer: Comparer { store: store.clone() } };
         Self { store, queue, losses, jobs, tables, generations, planner, publisher, inspector }
     }

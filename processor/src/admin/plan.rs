@@ -1,15 +1,19 @@
 //! `plan`: what `apply` would do, and what a sample says of it.
 
 use itertools::Itertools;
-use xgsi_core::{Config, Index, IndexId, catalog::State, entry::RESERVED, table::Table};
+use xgsi_core::{
+    Config, Index, IndexId, catalog::State, definition::DEFAULT_SETTLE, entry::RESERVED, fault::Fault, table::Table,
+};
 
 use super::{
+    bill::{Bill, Usage},
     estimate::{Estimate, Sample, key_changes},
     steps::{Action, Step, changed_settings, steps},
+    traffic::Traffic,
 };
 use crate::{
     Error,
-    aws::Store,
+    aws::{Store, Streams},
     job::{Options, Work},
     refuse,
 };
@@ -33,6 +37,12 @@ impl Plan {
         let is_work =
             |step: &Step| step.is_new() || matches!(step.action, Action::Resume { .. } | Action::Activate { .. });
         !self.settings.is_empty() || self.steps.iter().any(is_work)
+    }
+
+    /// What the function and all of the file's indexes would cost in a month, by the sample.
+    pub fn bill(&self, config: &Config, traffic: &Traffic) -> Bill {
+        let indexes = config.indexes.keys().map(|name| trial_index(config, name, &self.table)).collect_vec();
+        Usage::forecast(&indexes, &self.sample, traffic, config.settle.unwrap_or(DEFAULT_SETTLE) / 4).bill()
     }
 
     /// Refuses a definition that the data shows to be a mistake.
@@ -77,12 +87,23 @@ pub(super) async fn streamed_table(store: &Store) -> Result<Table, Error> {
     }
 }
 
+fn trial_index(config: &Config, name: &str, table: &Table) -> Index {
+    let id = IndexId { index: name.to_owned(), generation: 1 };
+    Index::new(&config.table, id, config.indexes[name].clone(), table.key())
+}
+
 /// Looks, and writes nothing.
 pub struct Planner {
     pub(super) store: Store,
+    pub(super) streams: Streams,
 }
 
 impl Planner {
+    /// How busy the table is, by a sample of its stream.
+    pub async fn traffic(&self, table: &Table) -> Result<Traffic, Fault> {
+        Traffic::sample(&self.streams, table.usable_stream().unwrap_or_default(), self.store.clock()).await
+    }
+
     /// Compares the file with the catalog, and tries new definitions on up to `sample_size` items. Writes nothing.
     pub async fn plan(&self, config: &Config, sample_size: usize, options: Options) -> Result<Plan, Error> {
         let (table, catalog) = (streamed_table(&self.store).await?, self.store.catalog.refresh().await?);
@@ -91,8 +112,7 @@ impl Planner {
         let reads = options.rates(&table, &Work::Rescan, None).reads;
         let sample = if new.is_empty() { Sample::default() } else { self.sample(&table, sample_size, reads).await? };
         let estimate = |step: &&Step| {
-            let id = IndexId { index: step.index.clone(), generation: 1 };
-            let index = Index::new(&config.table, id, config.indexes[&step.index].clone(), table.key());
+            let index = trial_index(config, &step.index, &table);
             let key_changes = catalog.current(&step.index).map(|old| key_changes(&old.index, &index, &sample.items));
             Estimate { key_changes: key_changes.unwrap_or_default(), ..Estimate::new(&index, &sample) }
         };

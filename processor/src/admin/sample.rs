@@ -9,6 +9,8 @@ use xgsi_core::{Item, fault::Fault, rows::Rows, table::Table};
 use super::{estimate::Sample, plan::Planner};
 use crate::aws::{Pacer, Rate};
 
+/// How many items `apply` tries a definition on.
+pub const SAMPLE_ITEMS: usize = 1000;
 /// Items that share a partition key come together, so a sample needs many starting points.
 const SEGMENTS: usize = 32;
 const SAMPLE_BYTES: usize = 32 << 20;

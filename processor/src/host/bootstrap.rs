@@ -13,15 +13,18 @@ use bytes::Bytes;
 use lambda_runtime::{
     Context, Diagnostic, Error, LambdaEvent, LambdaInvocation, Runtime, service_fn, tower::util::MapRequestLayer,
 };
+use serde_json::value::RawValue;
 use tracing::{Instrument, Level};
 use xgsi_core::fault::Fault;
 
 use super::{
+    deployer::deploy,
     event::{Event, Response},
     function::{Function, Wiring},
     processor::Processor,
 };
 use crate::{
+    admin::Operator,
     aws::{Services, behavior_version, log_fault, start_logging},
     health::take_metric_lines,
 };
@@ -74,9 +77,22 @@ async fn handle(function: &Function, payload: Bytes, context: Context) -> Result
     result.map_err(diagnose)
 }
 
+/// The other job of this program, which the CDK construct gives a function and a role of its own.
+async fn serve_deployments(operator: &Operator) -> Result<(), Error> {
+    let handle = async |event: LambdaEvent<Box<RawValue>>| match deploy(operator, event.payload.get().as_bytes()).await
+    {
+        Ok(()) => Ok(serde_json::Map::new()),
+        Err(error) => Err(Diagnostic { error_type: "NotApplied".into(), error_message: error.to_string() }),
+    };
+    Runtime::new(service_fn(handle)).run().await
+}
+
 async fn serve() -> Result<(), Error> {
     start_logging(setting("XGSI_LOG")?.unwrap_or(Level::WARN), std::io::stdout);
     let table = variable("XGSI_TABLE").ok_or("set XGSI_TABLE to the name of the base table")?;
+    if variable("_HANDLER").as_deref() == Some("apply") {
+        return serve_deployments(&Operator::new(&services().await, &table)).await;
+    }
     let wiring = Wiring {
         queue: variable("XGSI_QUEUE_URL"),
         dead_letters: variable("XGSI_DEAD_LETTER_URL"),

@@ -4,6 +4,7 @@
 //! is still running when an invocation returns, since Lambda then freezes the process.
 
 mod bootstrap;
+mod deployer;
 mod event;
 mod follower;
 mod function;
@@ -17,6 +18,7 @@ mod watchdog;
 
 pub use self::{
     bootstrap::bootstrap,
+    deployer::deploy,
     event::{Event, Response},
     function::{Function, Wiring},
     runner::Runner,

@@ -26,7 +26,7 @@ pub use self::{
     slices::slices,
     stream::{Applier, notes_of},
     totals::TotalsTable,
-    write::{PendingWrite, Writer, read_units, write_units},
+    write::{FEW_NOTES, PendingWrite, Writer, read_units, write_units},
 };
 use crate::queue::Note;
 

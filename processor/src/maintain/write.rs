@@ -39,7 +39,7 @@ const CONCURRENT_BATCHES: usize = 128;
 /// Conflicts after which a batch is sent again at once, whatever its budget. Each tells it what to do otherwise.
 const QUICK_RETRIES: u32 = 3;
 /// A message with fewer notes costs more to receive and delete than they do to check.
-const FEW_NOTES: usize = 20;
+pub const FEW_NOTES: usize = 20;
 /// The code of a fault that took a whole attempt's time.
 const HUNG: &str = "TimedOut";
 

@@ -294,6 +294,43 @@ async fn the_terraform_module_indexes_an_item_and_heals_after_a_new_stream() {
     stack.all_become("active").await;
 }
 
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs LocalStack; run localstack/run"]
+async fn deployments_of_the_construct_add_change_and_roll_back_an_index() {
+    let (stack, app) = (Stack::new("LocalStackCdk").await, variable("XGSI_CDK_APP"));
+    let (sandbox, file) = (&stack.sandbox, stack.sandbox.folder.path().join("xgsi.toml"));
+    let cdk = async |line: &str| {
+        let context = format!("-c table=LocalStackCdk -c stream={} -c definitions={}", stack.stream, file.display());
+        let mut tool = stack.tool(&format!("{app}/node_modules/.bin/cdk {line} {context} --no-notices"));
+        Ran::of(tool.args(["--app", "node app.mjs"]).current_dir(&app).env("CDK_DISABLE_CLI_TELEMETRY", "true")).await
+    };
+    let deploy = async |sections: &str| {
+        sandbox.define(sections);
+        cdk("deploy --require-approval never").await
+    };
+    let states_become = async |wanted: &[&str]| {
+        eventually(async || Some(stack.states().await).filter(|it| it != wanted).map_or(Ok(()), Err)).await;
+    };
+    sandbox.stock(50).await;
+    cdk("bootstrap").await.exits(0);
+
+    deploy(&Shape::ByStatus.section("One")).await.exits(0);
+    states_become(&["active"]).await;
+    assert_eq!(sandbox.xgsi("status --output json").await.json()["settle_seconds"], 5);
+    sandbox.change(&key(0), order(0, "LIVE", 1)).await;
+    sandbox.converges("One.1", Shape::ByStatus).await;
+
+    deploy(&Shape::ByScore.section("One")).await.exits(0);
+    states_become(&["retired", "active"]).await;
+    sandbox.converges("One.2", Shape::ByScore).await;
+    deploy(&Shape::ByStatus.section("One")).await.exits(0);
+    assert_eq!(stack.states().await, ["active", "retired"]);
+
+    deploy("[index.One]\nprojection = 'all'\n").await.exits(1).says("no partition key");
+    cdk("destroy --force").await.exits(0);
+    assert_eq!(sandbox.xgsi("query One --pk LIVE --output json").await.exits(0).stdout.lines().count(), 1);
+}
+
 #[tokio::test]
 #[ignore = "needs the packaged function; run localstack/run"]
 async fn the_zip_needs_no_newer_glibc_than_lambda_has_and_holds_no_engine() {

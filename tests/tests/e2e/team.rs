@@ -34,10 +34,12 @@ async fn a_file_is_checked_with_no_table_and_no_aws() {
 async fn a_plan_gates_a_change_and_a_rollback_stands() {
     let sandbox = Sandbox::stocked(20).await;
     sandbox.define(&Shape::ByStatus.section("One"));
-    sandbox.xgsi("plan --check").await.exits(3);
+    sandbox.xgsi("plan --check").await.exits(3).says("by a sample of the stream").says("metrics and alarms");
     sandbox.xgsi("apply").await.says("no processor has reported");
     let _runner = sandbox.index(&Shape::ByStatus.section("One")).await;
     sandbox.xgsi("plan --check").await.exits(0);
+    let monthly = sandbox.xgsi("plan --rate 100 --output json").await.exits(0).json()["monthly"].take();
+    assert!(monthly["rate_from"] == "given" && monthly["dollars"]["indexes"].as_f64() > Some(50.0), "{monthly}");
     Ran::of(sandbox.command("plan").env("XGSI_TABLE", "Other")).await.exits(1).says("Other");
 
     sandbox.define(&Shape::ByScore.section("One"));

@@ -1,6 +1,9 @@
-//! The calls that ordinary batches make.
+//! The calls that ordinary batches make, and what `plan` says that they cost.
+
+use std::time::Duration;
 
 use itertools::Itertools;
+use xgsi_processor::{admin::Traffic, job::Options};
 use xgsi_tests::{
     oracle::{Shape, key},
     sim::{Call, Mode, World, simulate},
@@ -63,5 +66,34 @@ fn many_changes_to_one_item_make_one_write_and_one_note() {
         assert_right(&world);
         let cloud = &world.state().cloud;
         assert_eq!((cloud.tables[DERIVED].write_units, cloud.queue.sent - sent), (1.0, 1));
+    });
+}
+
+#[test]
+fn a_plan_prices_the_rate_and_the_kinds_of_change_that_the_stream_shows() {
+    simulate(async {
+        let world = World::new(1, 60);
+        // Five changes a second: an insert, a key move, and three that the index does not see.
+        for number in 0..100 {
+            world.change(&key(number), order(number, "NEW"));
+            let mut item = order(number, "PAID").unwrap();
+            for step in 0..4 {
+                item.insert("unprojected", step);
+                world.change(&key(number), Some(item.clone()));
+            }
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+        let (planner, config) = (world.operator().planner, world.config(&[(INDEX, Shape::ByStatus)]));
+        let plan = planner.plan(&config, 1000, Options::default()).await.unwrap();
+        let traffic = planner.traffic(&plan.table).await.unwrap();
+        assert!((traffic.rate - 5.0).abs() < 0.1 && (2.8..2.9).contains(&traffic.batches), "{}", traffic.rate);
+        // Each second has three writes, and the move's recheck reads the item and two entries.
+        let (bill, month) = (plan.bill(&config, &traffic), 2.628);
+        let (native, rechecks) = (3.0 * 0.625 * month, 3.0 * 0.125 * month);
+        assert!((bill.native / native - 1.0).abs() < 0.02, "{bill:?}");
+        assert!((bill.indexes / (native + rechecks) - 1.0).abs() < 0.1, "{bill:?}");
+
+        let idle = plan.bill(&config, &Traffic::at(0.0, 1));
+        assert!(idle.indexes == 0.0 && (6.0..7.0).contains(&idle.total), "{idle:?}");
     });
 }

@@ -92,6 +92,8 @@ fn each_policy_allows_all_that_its_role_does_and_nothing_more() {
         world.quiesce(Mode::Lambda).await;
         world.invoke(&world.lambda(), "{}").await.unwrap();
         assert_eq!(world.reader().page(&Query::new(INDEX, "NEW").fetch()).await.unwrap().items.len(), 1);
+        let operator = world.operator();
+        operator.planner.traffic(&operator.store.base_table().await.unwrap()).await.unwrap();
         // A control table with no catalog in it is known by its tags.
         world.state().cloud.table(CONTROL).rows.clear();
         world.apply(&world.config(&[]), false).await.unwrap();
