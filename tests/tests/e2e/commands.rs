@@ -42,7 +42,8 @@ async fn init_writes_examples_that_work_once_uncommented_and_plan_writes_nothing
     sandbox.define("[index.Wrong]\npartition = '{note}'\nprojection = 'all'");
     sandbox.xgsi("plan").await.exits(0).says("40 items cannot be indexed").says("`note` has type N, not S");
     sandbox.xgsi("apply --yes").await.exits(1).says("every sampled item");
-    assert!(proxy.calls.lock().iter().all(|call| ["DescribeTable", "Query", "Scan"].contains(&call.0.as_str())));
+    let reads = ["DescribeTable", "Query", "Scan", "DescribeStream", "GetShardIterator", "GetRecords"];
+    assert!(proxy.calls.lock().iter().all(|call| reads.contains(&call.0.as_str())));
 }
 
 #[tokio::test(flavor = "multi_thread")]
