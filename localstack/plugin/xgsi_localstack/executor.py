@@ -1,6 +1,7 @@
-"""Runs a function's `bootstrap` as a child process, in place of a container."""
+"""Runs a function, with its own `bootstrap` or on Node, as a child process, in place of a container."""
 
 import json
+import shutil
 import subprocess
 import tempfile
 import time
@@ -14,6 +15,9 @@ from localstack.services.lambda_.invocation.runtime_executor import RuntimeExecu
 
 from .runtime_api import Event, Reply, RuntimeApi
 
+NODE = shutil.which("node") or "node"
+NODE_RUNTIME = Path(__file__).with_name("node_runtime.mjs")
+
 
 class Sandbox:
     """One life of the function's process."""
@@ -21,10 +25,9 @@ class Sandbox:
     def __init__(self, root: Path, variables: dict[str, str], log: Path) -> None:
         self.api = RuntimeApi()
         own = {"AWS_LAMBDA_RUNTIME_API": self.api.address, "AWS_EC2_METADATA_DISABLED": "true"}
+        program: list[str | Path] = [root / "bootstrap"] if (root / "bootstrap").exists() else [NODE, NODE_RUNTIME]
         with log.open("ab") as output:
-            self.process = subprocess.Popen(
-                [root / "bootstrap"], cwd=root, env=variables | own, stdout=output, stderr=output
-            )
+            self.process = subprocess.Popen(program, cwd=root, env=variables | own, stdout=output, stderr=output)
 
     def invoke(self, event: Event, deadline: float) -> Reply | None:
         """Gives nothing if the process dies or runs out of time."""

@@ -50,6 +50,12 @@ def stay_on_loopback() -> None:
     aws_stack.CACHE_S3_HOSTNAME_DNS_STATUS = False
 
 
+def know_node_26() -> None:
+    from localstack.services.lambda_.runtimes import ALL_RUNTIMES
+
+    ALL_RUNTIMES.append("nodejs26.x")
+
+
 def run_custom_resources() -> None:
     from localstack.services.cloudformation.resource_provider import ResourceProviderExecutor
 
@@ -65,5 +71,6 @@ def run_custom_resources() -> None:
 def adapt() -> None:
     use_outside_dynamodb()
     enforce_record_age()
+    know_node_26()
     run_custom_resources()
     stay_on_loopback()

@@ -312,6 +312,7 @@ async fn deployments_of_the_construct_add_change_and_roll_back_an_index() {
         eventually(async || Some(stack.states().await).filter(|it| it != wanted).map_or(Ok(()), Err)).await;
     };
     sandbox.stock(50).await;
+    sandbox.define("");
     cdk("bootstrap").await.exits(0);
 
     deploy(&Shape::ByStatus.section("One")).await.exits(0);
@@ -319,6 +320,10 @@ async fn deployments_of_the_construct_add_change_and_roll_back_an_index() {
     assert_eq!(sandbox.xgsi("status --output json").await.json()["settle_seconds"], 5);
     sandbox.change(&key(0), order(0, "LIVE", 1)).await;
     sandbox.converges("One.1", Shape::ByStatus).await;
+    let answer = sandbox.folder.path().join("answer");
+    let invoke = r#"lambda invoke --function-name api-LocalStackCdk --payload {"status":"LIVE"}"#;
+    stack.aws(&format!("{invoke} {}", answer.display())).await;
+    assert_eq!(std::fs::read_to_string(answer).unwrap(), r#"["P0"]"#);
 
     deploy(&Shape::ByScore.section("One")).await.exits(0);
     states_become(&["retired", "active"]).await;
@@ -328,7 +333,10 @@ async fn deployments_of_the_construct_add_change_and_roll_back_an_index() {
 
     deploy("[index.One]\nprojection = 'all'\n").await.exits(1).says("no partition key");
     cdk("destroy --force").await.exits(0);
-    assert_eq!(sandbox.xgsi("query One --pk LIVE --output json").await.exits(0).stdout.lines().count(), 1);
+    assert_eq!(
+        sandbox.xgsi("query One --table LocalStackCdk --pk LIVE --output json").await.exits(0).stdout.lines().count(),
+        1
+    );
 }
 
 #[tokio::test]
