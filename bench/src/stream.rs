@@ -17,6 +17,8 @@ use crate::{
 /// Enough for Node's compiler to finish.
 const WARM_ROUNDS: usize = 10;
 const ROUNDS: usize = 15;
+/// A note waits `settle`, and in a small message up to a quarter more.
+const LATEST_DUE: Duration = Duration::from_secs(80);
 
 /// What one event cost, in seconds.
 #[derive(Clone, Copy)]
@@ -51,7 +53,7 @@ pub async fn play(rig: &Rig, function: &mut Function, event: String) -> Cost {
 pub async fn recheck(rig: &Rig, function: &mut Function) -> f64 {
     let mut seconds = 0.0;
     loop {
-        let messages = rig.server.cloud.lock().queue.receive(10, SystemClock.now() + Duration::from_secs(61));
+        let messages = rig.server.cloud.lock().queue.receive(10, SystemClock.now() + LATEST_DUE);
         if messages.is_empty() {
             return seconds;
         }
