@@ -8,7 +8,7 @@ const query = (target, Limit) => ({
   ExpressionAttributeValues: { ":pk": { S: "STATUS#PENDING" } },
   Limit,
 });
-const [ours, native] = [{ TableName: "App", IndexName: "It" }, { TableName: process.env.DERIVED_TABLE }];
+const [ours, native] = [{ TableName: "App", IndexName: "Orders" }, { TableName: process.env.DERIVED_TABLE }];
 const [plain, attached] = [new DynamoDB(), new DynamoDB()];
 
 async function time(work) {

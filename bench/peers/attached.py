@@ -14,7 +14,7 @@ from typing import Any
 
 import boto3
 
-OURS, NATIVE = {"TableName": "App", "IndexName": "It"}, {"TableName": os.environ["DERIVED_TABLE"]}
+OURS, NATIVE = {"TableName": "App", "IndexName": "Orders"}, {"TableName": os.environ["DERIVED_TABLE"]}
 KEY = {"PK": {"S": "a"}, "SK": {"S": "b"}}
 plain, attached = boto3.client("dynamodb"), boto3.client("dynamodb")
 
