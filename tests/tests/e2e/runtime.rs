@@ -66,9 +66,10 @@ async fn it_works_under_the_runtime_interface_emulator() {
     sandbox.converges("One.1", Shape::ByStatus).await;
     assert_eq!(server.cloud.lock().table("App.xgsi.One.1").rows.len(), 56);
 
-    let control = server.cloud.lock().tables.remove("App.xgsi").unwrap();
-    let failed = invoke(stream::event(["1"])).await;
+    // A record with no image needs the table, and with no number it can only fail its whole event.
+    let base = server.cloud.lock().tables.remove("App").unwrap();
+    let failed = invoke(stream::event([r#"{"dynamodb":{"Keys":{"PK":{"S":"A"},"SK":{"S":"B"}}}}"#])).await;
     assert_eq!(failed["errorType"], "ResourceNotFoundException", "{failed}");
-    server.cloud.lock().tables.insert("App.xgsi".to_owned(), control);
+    server.cloud.lock().tables.insert("App".to_owned(), base);
     assert_eq!(invoke("{}".to_owned()).await, json!({"batchItemFailures": []}));
 }
