@@ -1,11 +1,12 @@
 //! The Node and Python packages, as `bench/run` has installed them, beside their SDKs alone.
 
+use itertools::Itertools;
 use xgsi_tests::sandbox::{Ran, command};
 
 use crate::{
     report::{header, median, row},
     rig::Rig,
-    workload::{INDEX, ITEM_BYTES, entry, order},
+    workload::{INDEX, ITEM_BYTES, order},
 };
 
 const DERIVED: &str = "App.xgsi.Orders.1";
@@ -20,9 +21,7 @@ async fn figures(rig: &Rig, program: &str, script: &str, mode: &str) -> Vec<f64>
 pub async fn run() {
     // botocore refuses the usual index's short name.
     let rig = Rig::new(&INDEX.replace("It", "Orders")).await;
-    for row in (0..2000).map(|number| entry(&order(number, "PENDING", 100, ITEM_BYTES))) {
-        rig.server.cloud.lock().table(DERIVED).write(&row.clone(), Some(row));
-    }
+    rig.put_entries(DERIVED, (0..2000).map(|number| order(number, "PENDING", 100, ITEM_BYTES)).collect_vec().iter());
     let mut columns = Vec::new();
     for (program, script) in [("node".to_owned(), "attached.mjs"), (format!("{FOLDER}/venv/bin/python"), "attached.py")]
     {

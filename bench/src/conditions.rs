@@ -20,7 +20,7 @@ use crate::{
     query::pair,
     report::{GOALS, header, median, row},
     rig::{Rig, config, fill, in_simulation, install},
-    workload::{INDEX, ITEM_BYTES, order},
+    workload::{DERIVED, INDEX, ITEM_BYTES, order},
 };
 
 const ITEMS: usize = 100_000;
@@ -106,7 +106,7 @@ async fn costs() {
 
 async fn beside_finished_keys() {
     let rig = Rig::new(INDEX).await;
-    rig.put_entries((0..2000).map(|number| order(number, "PENDING", 100, ITEM_BYTES)).collect_vec().iter());
+    rig.put_entries(DERIVED, (0..2000).map(|number| order(number, "PENDING", 100, ITEM_BYTES)).collect_vec().iter());
     let reader = Reader::new(&Client::new(&emulator_config(&rig.url)), BASE);
     let page = async |query: Query| assert_eq!(reader.page(&query.limit(10)).await.expect("a page").items.len(), 10);
     let by_attribute = async || page(Query::matching("It", "status = 'PENDING' AND created_at >= '2024-06'")).await;

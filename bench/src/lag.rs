@@ -13,7 +13,7 @@ use crate::{
     report::{GOALS, header, row},
     rig::{Contender, Rig},
     stream::{invoke, recheck},
-    workload::{INDEX, ITEM_BYTES, mix},
+    workload::{DERIVED, INDEX, ITEM_BYTES, mix},
 };
 
 const RECORDS: usize = 30_000;
@@ -21,7 +21,7 @@ const RECORDS: usize = 30_000;
 /// Records a second. Rechecks come all together at the end, so that no pause refills their read cap.
 async fn rate(age: Duration) -> f64 {
     let (rig, changes) = (Rig::new(INDEX).await, (0..RECORDS).map(|number| mix(number, ITEM_BYTES)).collect_vec());
-    rig.put_entries(changes.iter().filter_map(|change| change.0.as_ref()));
+    rig.put_entries(DERIVED, changes.iter().filter_map(|change| change.0.as_ref()));
     let mut function = Function::start(&mut Contender::Xgsi.handler(&rig.url)).await;
     let events = {
         let (cloud, at) = (&mut rig.server.cloud.lock(), SystemClock.now() - age);

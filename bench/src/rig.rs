@@ -173,8 +173,8 @@ impl Rig {
             .write(&key, (row.get("deleted") != Some(&Value::Bool(true))).then_some(row));
     }
 
-    pub fn put_entries<'a>(&self, items: impl Iterator<Item = &'a Item>) {
-        items.map(entry).for_each(|row| drop(self.server.cloud.lock().table(DERIVED).write(&row.clone(), Some(row))));
+    pub fn put_entries<'a>(&self, table: &str, items: impl Iterator<Item = &'a Item>) {
+        items.map(entry).for_each(|row| drop(self.server.cloud.lock().table(table).write(&row.clone(), Some(row))));
     }
 
     /// Panics unless the derived table holds exactly the base table's entries.

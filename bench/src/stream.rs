@@ -11,7 +11,7 @@ use crate::{
     report::{Chart, header, median, row},
     rig::{CONTENDERS, Contender, Rig, field},
     usage,
-    workload::{Change, INDEX, ITEM_BYTES, mix},
+    workload::{Change, DERIVED, INDEX, ITEM_BYTES, mix},
 };
 
 /// Enough for Node's compiler to finish.
@@ -74,7 +74,7 @@ async fn rounds(
         let changes: Vec<Change> = (0..size).map(|at| mix(first + round * size + at, ITEM_BYTES)).collect();
         for ((contender, function), costs) in functions.iter_mut().zip(&mut costs) {
             let event = rig.stage(&changes, Duration::ZERO);
-            rig.put_entries(changes.iter().filter_map(|change| change.0.as_ref()));
+            rig.put_entries(DERIVED, changes.iter().filter_map(|change| change.0.as_ref()));
             costs.push(play(rig, function, event).await);
             rig.assert_right(contender.name());
         }

@@ -66,7 +66,7 @@ impl Traffic {
     pub async fn new(items: usize, rate: usize) -> Self {
         let rig = Rig::new(INDEX).await;
         rig.stock(items);
-        (0..items).for_each(|number| rig.put_entries([order(number, "PENDING", 100, ITEM_BYTES)].iter()));
+        (0..items).for_each(|number| rig.put_entries(DERIVED, [order(number, "PENDING", 100, ITEM_BYTES)].iter()));
         {
             let cloud = &mut rig.server.cloud.lock();
             cloud.table(BASE).settings.insert("BillingModeSummary".into(), json!({"BillingMode": "PAY_PER_REQUEST"}));
