@@ -381,3 +381,22 @@ fn a_delivery_to_a_sandbox_with_a_slow_clock_does_not_count_as_waiting() {
         assert!(lag(&world).await < SECOND * 10);
     });
 }
+
+#[test]
+fn a_waiting_record_that_the_watermark_has_passed_no_longer_counts_as_unread() {
+    simulate(async {
+        let world = indexed(Mode::Lambda, 60).await;
+        let catalog = world.operator().store.catalog;
+        let is_unread = async || catalog.refresh().await.unwrap().source.as_ref().unwrap().unread_at.is_some();
+        world.record(&key(0), order(0, "NEW"));
+        sleep(MINUTE * 3).await;
+        world.invoke(&world.lambda(), "{}").await.unwrap();
+        assert!(is_unread().await);
+        // A runner takes over and never meets the record, so no delivery can clear the sign.
+        world.state().cloud.stream.shards[0].trimmed = 1;
+        let deployment = Deployment::start(&world, Mode::Runners(1));
+        sleep(MINUTE * 2).await;
+        assert!(!is_unread().await);
+        deployment.stop().await;
+    });
+}
